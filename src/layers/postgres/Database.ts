@@ -26,13 +26,16 @@ export class Database extends Context.Tag("flyte-recorder/Database")<
 /** The database cannot be used as configured. The message names the cause, and never a password. */
 export class DatabaseSetupFailed extends Data.TaggedError("DatabaseSetupFailed")<{ readonly message: string }> {}
 
+/** One client for every purpose, and no notifications. */
+export const fromSqlClient = (sql: SqlClient): Database["Type"] => ({
+  writer: sql,
+  reader: sql,
+  maintenance: Effect.succeed(sql),
+  listen: () => Effect.void
+})
+
 /** Uses the application's own client for everything. It hears no NOTIFY, so streams rely on their polling. */
 export const layerFromSqlClient: Layer.Layer<Database, never, SqlClient> = Layer.effect(
   Database,
-  Effect.map(SqlClient, (sql) => ({
-    writer: sql,
-    reader: sql,
-    maintenance: Effect.succeed(sql),
-    listen: () => Effect.void
-  }))
+  Effect.map(SqlClient, fromSqlClient)
 )

@@ -1,0 +1,77 @@
+import { Duration, Effect, RcMap, Schedule, type Scope } from "effect"
+import pg from "pg"
+import type { Database } from "./Database.js"
+
+const HEARTBEAT_INTERVAL = Duration.seconds(5)
+const ANSWER_DEADLINE = Duration.seconds(3)
+
+/** From 100 ms up to about 5 s, and from the start again once a connection has lasted. */
+const reconnects = Schedule.exponential("100 millis").pipe(
+  Schedule.union(Schedule.spaced("5 seconds")),
+  Schedule.jittered,
+  Schedule.resetAfter("1 minute")
+)
+
+type Subscriber = { readonly onPayload: (payload: string | undefined) => void }
+
+const answered = (request: () => Promise<unknown>) => Effect.timeout(Effect.tryPromise(request), ANSWER_DEADLINE)
+
+/** Listens on one connection, and fails when that is lost or stops answering. */
+const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscriber["onPayload"]) =>
+  Effect.gen(function* () {
+    const client = yield* Effect.acquireRelease(Effect.sync(newClient), (client) =>
+      Effect.sync(() => {
+        void client.end()
+        // A frozen peer would never finish the goodbye.
+        client.connection.stream.destroy()
+      })
+    )
+    const lost = yield* Effect.makeLatch()
+    client.on("error", () => lost.unsafeOpen())
+    client.on("notification", ({ payload }) => publish(payload ?? ""))
+
+    yield* answered(() => client.connect())
+    yield* answered(() => client.query(`LISTEN ${pg.escapeIdentifier(channel)}`))
+    publish(undefined)
+    yield* Effect.raceFirst(
+      Effect.zipRight(lost.await, Effect.fail("The connection was lost")),
+      Effect.forever(
+        Effect.delay(
+          answered(() => client.query("SELECT 1")),
+          HEARTBEAT_INTERVAL
+        )
+      )
+    )
+  }).pipe(Effect.scoped)
+
+/**
+ * Makes `Database.listen`. A channel has one connection, open only while someone listens.
+ * sql-pg's own `listen` goes silent for good when its connection drops.
+ */
+export const make = (newClient: () => pg.Client): Effect.Effect<Database["Type"]["listen"], never, Scope.Scope> =>
+  Effect.gen(function* () {
+    const channels = yield* RcMap.make({
+      lookup: (channel: string) =>
+        Effect.gen(function* () {
+          const subscribers = new Set<Subscriber>()
+          yield* listenOnce(newClient, channel, (payload) =>
+            subscribers.forEach(({ onPayload }) => onPayload(payload))
+          ).pipe(
+            Effect.tapError((cause) => Effect.logDebug("Not listening for notifications; will reconnect", cause)),
+            Effect.retry(reconnects),
+            Effect.interruptible,
+            Effect.forkScoped
+          )
+          return subscribers
+        })
+    })
+    return (channel, onPayload) =>
+      Effect.gen(function* () {
+        const subscribers = yield* RcMap.get(channels, channel)
+        const subscriber = { onPayload }
+        yield* Effect.acquireRelease(
+          Effect.sync(() => subscribers.add(subscriber)),
+          () => Effect.sync(() => subscribers.delete(subscriber))
+        )
+      })
+  })
