@@ -174,7 +174,11 @@ const makePool = (settings: Settings, limits: Limits) =>
       )
       return pool
     })
-  }).pipe(Effect.provideServiceEffect(Reactivity.Reactivity, Reactivity.make))
+  }).pipe(
+    // Only `acquire` could fail, and it connects to nothing.
+    Effect.orDie,
+    Effect.provideServiceEffect(Reactivity.Reactivity, Reactivity.make)
+  )
 
 /** Connections to the Postgres server at a libpq URL. They open on first use, so the server need not be up yet. */
 export const layer = (options: { readonly url: Redacted.Redacted }): Layer.Layer<Database, DatabaseSetupFailed> =>
