@@ -1,0 +1,52 @@
+import { create, type DescMessage, fromBinary, type MessageShape } from "@bufbuild/protobuf"
+import { Either, Predicate, Record } from "effect"
+import { LRUCache } from "lru-cache"
+import { TaskTemplateSchema } from "./idl/flyteidl2/core/tasks_pb.js"
+import { ConditionActionSchema, TaskActionSchema } from "./idl/flyteidl2/workflow/run_definition_pb.js"
+import type { ActionRecord, ActionSpec } from "./Report.js"
+import type { TaskAction } from "./TaskAction.js"
+
+/** Decodes base64 of a message, or gives nothing. A fan-out repeats one template, so the last few are kept. */
+const decoder = <Desc extends DescMessage>(desc: Desc) => {
+  const recent = new LRUCache<string, { readonly message: MessageShape<Desc> | undefined }>({
+    max: 500,
+    maxSize: 4_000_000,
+    sizeCalculation: (_, text) => text.length,
+    memoMethod: (text) => ({
+      message: Either.getOrUndefined(Either.try(() => fromBinary(desc, Buffer.from(text, "base64"))))
+    })
+  })
+  return (text: string | undefined) => (text === undefined ? undefined : recent.memo(text).message)
+}
+
+const decodeTemplate = decoder(TaskTemplateSchema)
+const decodeCondition = decoder(ConditionActionSchema)
+
+const specOf = ({ definition, id }: TaskAction): { readonly spec: ActionSpec; readonly isWhole: boolean } => {
+  if (definition.isCondition) {
+    const condition = decodeCondition(definition.encodedSpec)
+    const value = condition ?? create(ConditionActionSchema, { name: id.name })
+    return { spec: { case: "condition", value }, isWhole: condition !== undefined }
+  }
+  const template = decodeTemplate(definition.encodedSpec)
+  const value = create(TaskActionSchema, {
+    id: { project: id.project, domain: id.domain, name: template?.id?.name, version: template?.id?.version },
+    spec: { taskTemplate: template ?? { type: definition.taskType }, shortName: definition.shortName }
+  })
+  return { spec: { case: "task", value }, isWhole: template !== undefined }
+}
+
+/** Flyte copies a run's labels to its root TaskAction, beside the labels that it and the recorder set. */
+const runLabels = (labels: TaskAction["labels"]): Record<string, string> =>
+  Record.filter(
+    labels,
+    (value, key): value is string => Predicate.isString(value) && !/^(flyte\.org|flyte-recorder)\//.test(key)
+  )
+
+/** The record of a TaskAction, with its status. If its spec cannot be read, `isWhole` is false and the rest is kept. */
+export const recordOf = (action: TaskAction): { readonly record: ActionRecord; readonly isWhole: boolean } => {
+  const { group, inputUri, parent } = action.definition
+  const { isWhole, spec } = specOf(action)
+  const labels = parent === undefined ? runLabels(action.labels) : undefined
+  return { record: { id: action.id, parent, group, inputUri, labels, spec, status: action.status }, isWhole }
+}
