@@ -39,15 +39,56 @@ const create = async (cluster: string | undefined): Promise<PGlite> => {
   })
 }
 
-/** Runs PGlite on the cluster at an absolute path, or in memory, and shuts it down cleanly with the scope. */
-export const start = (cluster?: string): Effect.Effect<PGlite, DatabaseSetupFailed, Scope.Scope> =>
-  Effect.acquireRelease(
-    Effect.tryPromise({
-      try: () => create(cluster),
-      catch: (cause) =>
-        new DatabaseSetupFailed({
-          message: `The embedded database in ${cluster ?? "memory"} did not start: ${String(cause)}`
-        })
-    }),
-    (engine) => Effect.promise(() => engine.close())
+/** A running PGlite, reached through Postgres's wire protocol. */
+export interface Engine {
+  /** Runs whole protocol messages and gives the reply. Rejects once the engine has crashed. */
+  readonly exchange: (request: Buffer) => Promise<Buffer>
+  /** Waits until Postgres gives up, as it does when it cannot write its WAL. */
+  readonly crashed: Effect.Effect<void>
+}
+
+/** After anything but Flush and Terminate, a living Postgres ends its reply with ReadyForQuery. */
+const isCutShort = (request: Buffer, reply: Buffer) =>
+  !["H\0\0\0\x04", "X\0\0\0\x04"].includes(request.subarray(-5).toString("latin1")) &&
+  !reply.subarray(-6).toString("latin1").startsWith("Z\0\0\0\x05")
+
+/** Frees a crashed engine's files and timers. The checkpoint in `close` would vouch for writes that failed. */
+const abandon = ({ Module }: PGlite) =>
+  Effect.zipRight(
+    Effect.ignore(Effect.try(() => Module.FS.quit())),
+    // It reports the exit by throwing.
+    Effect.ignore(Effect.try(() => Module._emscripten_force_exit(0)))
   )
+
+/** Runs PGlite on the cluster at an absolute path, or in memory, and shuts it down cleanly with the scope. */
+export const start = (cluster?: string): Effect.Effect<Engine, DatabaseSetupFailed, Scope.Scope> =>
+  Effect.gen(function* () {
+    const crash = yield* Effect.makeLatch()
+    let alive = true
+    const pglite = yield* Effect.acquireRelease(
+      Effect.tryPromise({
+        try: () => create(cluster),
+        catch: (cause) =>
+          new DatabaseSetupFailed({
+            message: `The embedded database in ${cluster ?? "memory"} did not start: ${String(cause)}`
+          })
+      }),
+      (pglite) => (alive ? Effect.promise(() => pglite.close()) : abandon(pglite))
+    )
+
+    const exchange = async (request: Buffer) => {
+      if (!alive) throw new Error("The embedded database has crashed")
+      const chunks: Array<Buffer> = []
+      const onRawData = (bytes: Uint8Array) => chunks.push(Buffer.from(bytes))
+      // `execProtocolRaw` would also parse each reply and keep it for good. A throw leaves the reply cut short.
+      await pglite.execProtocolRawStream(request, { syncToFs: false, onRawData }).catch(() => {})
+      const reply = Buffer.concat(chunks)
+      if (isCutShort(request, reply)) {
+        alive = false
+        // The reply holds the reason, so it goes first.
+        setImmediate(() => crash.unsafeOpen())
+      }
+      return reply
+    }
+    return { exchange, crashed: crash.await }
+  })

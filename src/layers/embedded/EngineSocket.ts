@@ -1,11 +1,11 @@
-import type { PGlite } from "@electric-sql/pglite"
 import { Duplex } from "node:stream"
+import type { Engine } from "./Engine.js"
 
 /** What `pg` takes for a socket, with PGlite at the other end. It needs no port and no other process can reach it. */
 export class EngineSocket extends Duplex {
   private unsent: Array<Buffer> = []
 
-  constructor(private readonly engine: PGlite) {
+  constructor(private readonly engine: Engine) {
     super()
   }
 
@@ -32,13 +32,9 @@ export class EngineSocket extends Duplex {
     const request = Buffer.concat(this.unsent)
     this.unsent = []
     if (this.destroyed) return
-    const reply: Array<Buffer> = []
-    // Unlike this method, `execProtocolRaw` also parses each reply and keeps it for good.
-    this.engine
-      .execProtocolRawStream(request, { syncToFs: false, onRawData: (bytes) => reply.push(Buffer.from(bytes)) })
-      .then(
-        () => this.push(Buffer.concat(reply)),
-        (cause: unknown) => this.destroy(new Error("The embedded database failed", { cause }))
-      )
+    this.engine.exchange(request).then(
+      (reply) => this.push(reply),
+      (error: Error) => this.destroy(error)
+    )
   }
 }

@@ -1,5 +1,5 @@
 import { afterAll, expect, it, onTestFinished, vi } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Logger, Schedule } from "effect"
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import fs from "node:fs"
@@ -82,6 +82,27 @@ it.effect("syncs the WAL at each commit, and data files and directories at a che
       expect(synced).toEqual(expect.arrayContaining([inode(table), inode("pg_xact"), inode("global/pg_control")]))
     })
   )
+)
+
+it.live("fails statements while the disk is full, and recovers once it is not", () =>
+  using(dataDir, (sql) =>
+    Effect.gen(function* () {
+      yield* sql`CREATE TABLE survivors AS SELECT 1 AS n`
+      const spy = vi.spyOn(fs, "fsyncSync").mockImplementation(() => {
+        throw Object.assign(new Error("full"), { code: "ENOSPC" })
+      })
+      onTestFinished(() => spy.mockRestore())
+      const error = yield* Effect.flip(sql`INSERT INTO survivors VALUES (2)`)
+      expect(error.cause.message).toContain("No space left on device")
+      yield* Effect.flip(sql`INSERT INTO survivors VALUES (3)`)
+      const callsBeforeRestart = spy.mock.calls.length
+      yield* Effect.promise(() => until(() => spy.mock.calls.length > callsBeforeRestart))
+      spy.mockRestore()
+
+      yield* Effect.retry(sql`INSERT INTO survivors VALUES (4)`, Schedule.spaced(50))
+      expect(yield* sql`SELECT n FROM survivors WHERE n <> 2`.values).toEqual([[1], [4]])
+    })
+  ).pipe(Effect.provide(Logger.remove(Logger.defaultLogger)))
 )
 
 it.effect("keeps the WAL bounded under writes", () =>
