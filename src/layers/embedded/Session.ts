@@ -61,6 +61,8 @@ export const make = (
     )
     const recover = (restart: Start) =>
       ScopedRef.set(current, connect(restart)).pipe(
+        // Interrupted, `set` would start an engine and forget to close it.
+        Effect.uninterruptible,
         Effect.tapError(({ message }) => Effect.logError(message)),
         Effect.retry(restarts)
       )
