@@ -1,0 +1,83 @@
+import { hash } from "node:crypto"
+import type { ActionId } from "../../domain/ActionId.js"
+import { bytesArray, intArray, textArray, timeArray } from "./PgArray.js"
+
+/** One column of a batch: its SQL type, and how to encode it for a list of items. */
+export interface Column<Item> {
+  readonly type: string
+  readonly encode: (items: ReadonlyArray<Item>) => Buffer
+}
+
+const column =
+  <A>(type: string, encode: (values: ReadonlyArray<A | undefined>) => Buffer) =>
+  <Item>(get: (item: Item) => A | undefined): Column<Item> => ({ type, encode: (items) => encode(items.map(get)) })
+
+export const text = column("text", textArray)
+export const integer = column("integer", intArray)
+export const bytes = column("bytea", bytesArray)
+export const time = column("timestamptz", timeArray)
+
+/** A list of items passed to a function as one array per column. */
+export interface Batch<Item> {
+  readonly declarations: ReadonlyArray<string>
+  /** The items as a table, numbered from 1 in `position`. Unpacking costs time, so name the columns that are used. */
+  readonly table: (alias: string, columns?: ReadonlyArray<string>) => string
+  readonly encode: (items: ReadonlyArray<Item>) => Array<Buffer>
+}
+
+/** Describes a batch. `name` keeps its parameters apart from other batches' and from column names. */
+export const batch = <Item>(name: string, columns: Record<string, Column<Item>>): Batch<Item> => ({
+  declarations: Object.entries(columns).map(([column, { type }]) => `${name}_${column} ${type}[]`),
+  table: (alias, used = Object.keys(columns)) =>
+    `unnest(${used.map((column) => `${name}_${column}`).join(", ")})
+     with ordinality as ${alias} (${used.join(", ")}, position)`,
+  encode: (items) => Object.values(columns).map(({ encode }) => encode(items))
+})
+
+/** The key columns of a batch whose items have an action id. */
+export const keyColumns = <Item>(id: (item: Item) => ActionId): Record<string, Column<Item>> => ({
+  project: text((item) => id(item).project),
+  domain: text((item) => id(item).domain),
+  run_name: text((item) => id(item).run),
+  name: text((item) => id(item).name)
+})
+
+/** The order in which to insert the items `c`. Replicas that insert in one order cannot deadlock. */
+export const keyOrder = `c.project collate "C", c.domain collate "C", c.run_name collate "C", c.name collate "C"`
+
+/** A PL/pgSQL function, and the statement that calls it. */
+export interface BatchFunction {
+  readonly name: string
+  readonly definition: string
+  readonly call: string
+}
+
+/**
+ * Writes go through functions because Postgres keeps their plans, also behind a pooler, and a batch is then one round
+ * trip and one commit. The name ends in a hash of the text, so that two releases can run side by side.
+ */
+export const batchFunction = (options: {
+  readonly name: string
+  readonly parameters: ReadonlyArray<string>
+  readonly returns: string
+  readonly declare: string
+  readonly body: string
+}): BatchFunction => {
+  // A plan made while a table is still empty must stay good when it is large, hence no sequential scans.
+  const text = `(${options.parameters.join(", ")}) returns ${options.returns} language plpgsql
+    set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off set lock_timeout = '1s'
+    as $function$
+    declare ${options.declare}
+    begin
+      if current_setting('synchronous_commit') = 'off' then
+        perform set_config('synchronous_commit', 'on', true);
+      end if;
+      ${options.body}
+    end $function$`
+  const name = `flyte_recorder_${options.name}_${hash("sha256", text).slice(0, 12)}`
+  return {
+    name,
+    definition: `create or replace function ${name} ${text}`,
+    call: `select ${name}(${options.parameters.map((_, index) => `$${index + 1}`).join(", ")})`
+  }
+}

@@ -1,0 +1,132 @@
+import type { SqlError } from "@effect/sql/SqlError"
+import { Cause, Data, Effect, Exit, Metric, Option, type Scope } from "effect"
+import * as Metrics from "../../services/Metrics.js"
+import { isOutage } from "./SqlFailure.js"
+
+/** The writes that may wait for a commit. Past either figure, a new one is refused at once. */
+export const queueLimit = { writes: 50_000, bytes: 128 * 1024 * 1024 } as const
+
+/** Large enough that the commit's cost vanishes, small enough that one batch takes tens of milliseconds. */
+const batchLimit = { writes: 1_000, bytes: 2 * 1024 * 1024 } as const
+
+/** The queue is at `queueLimit`. */
+export class QueueFull extends Data.TaggedError("QueueFull") {}
+
+/** The repository's scope closed before the write was committed. */
+export class Closed extends Data.TaggedError("Closed") {}
+
+/** How a submitted write can fail. */
+export type CommitError = SqlError | QueueFull | Closed
+
+interface Waiter<Item, Result> {
+  readonly item: Item
+  readonly key: string | undefined
+  readonly bytes: number
+  readonly resume: (exit: Exit.Exit<Result, CommitError>) => void
+}
+
+/** Lets every request that the event loop has already received join the batch. No timer: a lone write waits for nothing. */
+const endOfTurn = Effect.async<void>((resume) => void setImmediate(() => resume(Effect.void)))
+
+/**
+ * Commits concurrent writes together. Each caller gets its own result, after the commit. Writes with one key run in
+ * the order submitted, one at a time.
+ */
+export const make = <Item, Result>(options: {
+  /** The batches that may be in flight at once. */
+  readonly lanes: number
+  readonly keyOf?: (item: Item) => string
+  readonly bytesOf: (item: Item) => number
+  /** Commits all or nothing, and gives a result for each item, in order. */
+  readonly commit: (items: ReadonlyArray<Item>) => Effect.Effect<ReadonlyArray<Result>, SqlError>
+}): Effect.Effect<(item: Item) => Effect.Effect<Result, CommitError>, never, Scope.Scope> =>
+  Effect.gen(function* () {
+    type Batch = ReadonlyArray<Waiter<Item, Result>>
+    const ready: Array<Waiter<Item, Result>> = []
+    /** For each key that is ready or in flight, the writes that came after it. */
+    const behind = new Map<string, Array<Waiter<Item, Result>>>()
+    const unsettled = new Set<Waiter<Item, Result>>()
+    const hasWork = Effect.unsafeMakeLatch(false)
+    let queuedBytes = 0
+    let isClosed = false
+
+    const makeReady = (waiter: Waiter<Item, Result>) => {
+      ready.push(waiter)
+      hasWork.unsafeOpen()
+    }
+
+    const settle = (waiter: Waiter<Item, Result>, exit: Exit.Exit<Result, CommitError>) => {
+      unsettled.delete(waiter)
+      queuedBytes -= waiter.bytes
+      if (waiter.key !== undefined) {
+        const next = behind.get(waiter.key)?.shift()
+        if (next === undefined) behind.delete(waiter.key)
+        else makeReady(next)
+      }
+      waiter.resume(exit)
+    }
+
+    const takeBatch = (): Batch => {
+      let count = 0
+      let bytes = 0
+      for (const waiter of ready) {
+        bytes += waiter.bytes
+        if (++count === batchLimit.writes || bytes >= batchLimit.bytes) break
+      }
+      const batch = ready.splice(0, count)
+      if (ready.length === 0) hasWork.unsafeClose()
+      return batch
+    }
+
+    const fail = (batch: Batch, cause: Cause.Cause<SqlError>) =>
+      Effect.sync(() => batch.forEach((waiter) => settle(waiter, Exit.failCause(cause))))
+
+    const run = (batch: Batch): Effect.Effect<void> =>
+      Effect.matchCauseEffect(
+        Effect.suspend(() => options.commit(batch.map(({ item }) => item))),
+        {
+          onSuccess: (results) => {
+            results.forEach((result, index) => batch[index] && settle(batch[index], Exit.succeed(result)))
+            return Metric.update(Metrics.batchSize, batch.length)
+          },
+          onFailure: (cause) => {
+            // Those who wait would meet the same outage, each after its own deadline.
+            if (Option.exists(Cause.failureOption(cause), isOutage)) return fail([...batch, ...ready.splice(0)], cause)
+            if (batch.length === 1) return fail(batch, cause)
+            // One bad item must not fail its neighbours: halve the batch until it stands alone.
+            const half = batch.length >> 1
+            return Effect.zipRight(run(batch.slice(0, half)), run(batch.slice(half)))
+          }
+        }
+      )
+
+    yield* Effect.addFinalizer(() =>
+      Effect.sync(() => {
+        isClosed = true
+        for (const waiter of unsettled) waiter.resume(Exit.fail(new Closed()))
+      })
+    )
+
+    const lane = hasWork.await.pipe(
+      Effect.zipRight(endOfTurn),
+      Effect.map(takeBatch),
+      Effect.flatMap((batch) => (batch.length === 0 ? Effect.void : run(batch))),
+      Effect.forever
+    )
+    yield* Effect.replicateEffect(Effect.forkScoped(Effect.interruptible(lane)), options.lanes, { discard: true })
+
+    return (item) =>
+      Effect.async<Result, CommitError>((resume) => {
+        if (isClosed) return resume(Effect.fail(new Closed()))
+        if (unsettled.size >= queueLimit.writes || queuedBytes >= queueLimit.bytes) {
+          return resume(Effect.fail(new QueueFull()))
+        }
+        const waiter = { item, key: options.keyOf?.(item), bytes: options.bytesOf(item), resume }
+        unsettled.add(waiter)
+        queuedBytes += waiter.bytes
+        const followers = waiter.key === undefined ? undefined : behind.get(waiter.key)
+        if (followers !== undefined) return void followers.push(waiter)
+        if (waiter.key !== undefined) behind.set(waiter.key, [])
+        makeReady(waiter)
+      })
+  })

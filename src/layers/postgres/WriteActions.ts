@@ -1,0 +1,193 @@
+import { Array as Arr } from "effect"
+import { rootName } from "../../domain/ActionId.js"
+import { isTerminal, phaseNumber } from "../../domain/Phase.js"
+import { reportedEventVersion } from "../../domain/RowEncoding.js"
+import type { RowChange, RowDefinition } from "../../domain/Rows.js"
+import type { StoredSpec } from "../../domain/SpecDigest.js"
+import { batch, batchFunction, bytes, type Column, integer, keyColumns, keyOrder, text, time } from "./BatchFunction.js"
+import { keyOf, rowByKey } from "./KeySql.js"
+import { canNotify, notifyAction, notifyRun } from "./Notifications.js"
+import { advancesSql, compareAttemptsSql, isPresumedSql, phaseIs } from "./PhaseSql.js"
+
+/** An update, or with a definition a record. A batch holds at most one write per action. */
+export interface ActionWrite {
+  readonly change: RowChange
+  readonly definition: RowDefinition | undefined
+}
+
+/** What became of a write, at the index that is its digit. `busy`: another transaction has the row. */
+const outcomes = ["missing", "stale", "busy", "applied", "inserted"] as const
+export type Outcome = (typeof outcomes)[number]
+const code = (outcome: Outcome) => outcomes.indexOf(outcome)
+
+/** Columns of `actions` that a new row takes as they are. */
+const definitionColumns: Record<string, Column<ActionWrite>> = {
+  parent_action_name: text((write) => write.definition?.parent),
+  action_group: text((write) => write.definition?.group),
+  action_type: integer((write) => write.definition?.actionType),
+  task_project: text((write) => write.definition?.taskProject),
+  task_domain: text((write) => write.definition?.taskDomain),
+  task_name: text((write) => write.definition?.taskName),
+  task_version: text((write) => write.definition?.taskVersion),
+  task_type: text((write) => write.definition?.taskType),
+  task_short_name: text((write) => write.definition?.shortName),
+  function_name: text((write) => write.definition?.functionName),
+  environment_name: text((write) => write.definition?.environment),
+  created_by_subject: text((write) => write.definition?.createdBySubject),
+  created_by: bytes((write) => write.definition?.createdBy),
+  action_spec: bytes((write) => write.definition?.actionSpec),
+  run_spec: bytes((write) => write.definition?.runSpec)
+}
+
+const keys = keyColumns<ActionWrite>((write) => write.change.id)
+
+const changeColumns: Record<string, Column<ActionWrite>> = {
+  ...keys,
+  phase: integer(({ change }) => phaseNumber(change.phase)),
+  attempts: integer(({ change }) => change.attempts),
+  cache_status: integer(({ change }) => change.cacheStatus),
+  started_at: time(({ change }) => change.startedAt),
+  ended_at: time(({ change }) => change.endedAt),
+  abort_reason: text(({ change }) => change.abortReason),
+  signal: bytes(({ change }) => change.signal)
+}
+
+const writes = batch<ActionWrite>("write", {
+  ...changeColumns,
+  ...definitionColumns,
+  detailed_info: bytes((write) => write.definition?.detailedInfo),
+  source: text(({ change }) => change.origin?.source),
+  object_name: text(({ change }) => change.origin?.name),
+  object_uid: text(({ change }) => change.origin?.uid),
+  failure: bytes(({ change }) => change.failure?.info),
+  error_kind: text(({ change }) => change.failure?.errorKind)
+})
+
+const specs = batch<StoredSpec>("spec", { digest: text((spec) => spec.digest), spec: bytes((spec) => spec.bytes) })
+
+const changes = writes.table("c", Object.keys(changeColumns))
+
+const endFrom = (start: string) => `case when c.ended_at is not null then greatest(c.ended_at, ${start}) end`
+const durationFrom = (start: string) => `extract(epoch from ${endFrom(start)} - ${start}) * 1000`
+
+const newStart = "coalesce(c.started_at, now())"
+
+// Looking first keeps a record of a known action from waiting on whoever is updating its row.
+const insertRows = `
+  insert into task_specs (digest, spec)
+  select s.digest, s.spec from ${specs.table("s")} order by s.digest collate "C" on conflict do nothing;
+
+  insert into actions (project, domain, run_name, name, phase, attempts, cache_status, abort_reason, created_at,
+    ended_at, duration_ms, action_details, detailed_info, ${Object.keys(definitionColumns).join(", ")})
+  select ${keyOf("c")}, greatest(c.phase, ${phaseNumber("QUEUED")}), greatest(c.attempts, 1), c.cache_status,
+    c.abort_reason, ${newStart}, ${endFrom(newStart)}, ${durationFrom(newStart)}, '{}',
+    c.detailed_info || coalesce(c.signal, ''), ${Object.keys(definitionColumns)
+      .map((column) => `c.${column}`)
+      .join(", ")}
+  from ${writes.table("c", [...Object.keys(changeColumns), ...Object.keys(definitionColumns), "detailed_info"])}
+  left join ${rowByKey("c", "phase")}
+  where c.action_spec is not null and a.name is null
+  order by ${keyOrder} on conflict do nothing;`
+
+// What follows is `applyChange` of domain/RowStatus.ts, for the stored row `a` and the change `c`.
+const advancing = advancesSql("a", "c")
+const isLive = `not (${phaseIs("a.phase", isTerminal)})`
+const hasNewSignal = "coalesce(position(c.signal in coalesce(a.detailed_info, '')) = 0, false)"
+const refining = `(a.phase = c.phase and not ${isPresumedSql("c")} and ${compareAttemptsSql("a", "c")} = 0 and (
+  a.attempts = 0 or (a.cache_status = 0 and c.cache_status <> 0)
+  or (a.abort_reason is null and c.abort_reason is not null)
+  or (${isLive} and (coalesce(c.started_at < a.created_at, false) or ${hasNewSignal}))))`
+const isOpen = `(${isLive} or ${advancing})`
+const start = `case when ${isOpen} then least(a.created_at, c.started_at) else a.created_at end`
+
+// One snapshot decides all three answers, so "missing" means that there was no row. The guard is checked again on the
+// locked row; a write that loses that race, or finds its row locked, is tried again and never holds up the others.
+const applyChanges = `
+  with seen as materialized (
+    select c.*, a.tid, a.is_new, (${advancing} or ${refining}) as is_wanted
+    from ${changes} left join ${rowByKey(
+      "c",
+      `ctid as tid, xmin = pg_current_xact_id_if_assigned()::xid as is_new,
+       phase, attempts, cache_status, abort_reason, created_at, detailed_info`
+    )}
+  ), applied as (
+    update actions a set
+      phase = c.phase,
+      attempts = greatest(a.attempts, c.attempts, 1),
+      cache_status = case when c.cache_status <> 0 and (a.cache_status = 0 or ${advancing})
+        then c.cache_status else a.cache_status end,
+      created_at = ${start},
+      ended_at = case when ${isOpen} then ${endFrom(start)} else a.ended_at end,
+      duration_ms = case when ${isOpen} then ${durationFrom(start)} else a.duration_ms end,
+      abort_reason = case when ${isPresumedSql("a")} then c.abort_reason
+        else coalesce(a.abort_reason, c.abort_reason) end,
+      detailed_info = case when ${isOpen} and ${hasNewSignal}
+        then coalesce(a.detailed_info, '') || c.signal else a.detailed_info end,
+      updated_at = now()
+    from seen c, lateral (select from actions where ctid = c.tid for no key update skip locked) locked
+    where c.is_wanted and a.ctid = c.tid and (${advancing} or ${refining})
+    returning c.position
+  )
+  select array_agg(case
+    when tid is null then ${code("missing")}
+    when is_new then ${code("inserted")}
+    when not is_wanted then ${code("stale")}
+    when position in (select position from applied) then ${code("applied")}
+    else ${code("busy")} end order by position)
+  into results from seen;`
+
+const noteOrigins = `
+  insert into flyte_recorder_origins (source, project, domain, run_name, name, object_name, object_uid)
+  select c.source, ${keyOf("c")}, c.object_name, c.object_uid
+  from ${writes.table("c", [...Object.keys(keys), "source", "object_name", "object_uid"])}
+  where c.source is not null and results[c.position] <> ${code("missing")}
+  order by ${keyOrder} on conflict do nothing;`
+
+const keepFailures = `
+  for failed in
+    select c.* from ${writes.table("c", [...Object.keys(keys), "phase", "attempts", "failure", "error_kind"])}
+    join ${rowByKey("c", "phase, attempts")}
+    where c.failure is not null
+      and (${compareAttemptsSql("a", "c")} < 0 or (${compareAttemptsSql("a", "c")} = 0 and a.phase = c.phase))
+      and not exists (select from action_events e
+        where (${keyOf("e")}, e.attempt, e.phase) = (${keyOf("c")}, greatest(c.attempts, 1), c.phase))
+    order by ${keyOrder}
+  loop
+    insert into action_events (project, domain, run_name, name, attempt, phase, version, info, error_kind)
+    values (${keyOf("failed")}, greatest(failed.attempts, 1), failed.phase, ${reportedEventVersion},
+      failed.failure, failed.error_kind)
+    on conflict do nothing;
+    if results[failed.position] = ${code("stale")} then results[failed.position] := ${code("applied")}; end if;
+  end loop;`
+
+const announce = `
+  perform ${notifyAction("c")}, case when c.name = '${rootName}' then ${notifyRun("c")} end
+  from ${writes.table("c", Object.keys(keys))} where results[c.position] >= ${code("applied")};`
+
+const anyIn = (parameter: string) => `cardinality(array_remove(${parameter}, null)) > 0`
+
+/** Applies a batch of writes in one commit, and returns a digit for each one's outcome. */
+export const writeActions = batchFunction({
+  name: "write_actions",
+  parameters: [...writes.declarations, ...specs.declarations],
+  returns: "text",
+  declare: "results integer[]; failed record;",
+  body: `
+    if ${anyIn("write_action_type")} then ${insertRows} end if;
+    ${applyChanges}
+    if ${anyIn("write_source")} then ${noteOrigins} end if;
+    if ${anyIn("write_failure")} then ${keepFailures} end if;
+    if ${code("applied")} <= any(results) and ${canNotify} then ${announce} end if;
+    return array_to_string(results, '');`
+})
+
+/** The arguments of `writeActions`. A spec that many records share is sent once. */
+export const writeActionsArguments = (items: ReadonlyArray<ActionWrite>): Array<Buffer> => {
+  const distinct = new Map<string, StoredSpec>()
+  for (const { definition } of items) if (definition?.spec) distinct.set(definition.spec.digest, definition.spec)
+  return [...writes.encode(items), ...specs.encode([...distinct.values()])]
+}
+
+/** The outcomes that `writeActions` returned. */
+export const decodeOutcomes = (digits: string): Array<Outcome> =>
+  Array.from(digits, (digit) => Arr.unsafeGet(outcomes, Number(digit)))

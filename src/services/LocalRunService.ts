@@ -1,0 +1,95 @@
+import { Clock, Effect, Layer } from "effect"
+import type { ActionId } from "../domain/ActionId.js"
+import { invalidArgument, limitExceeded, type QueryError, RecordRejected, StatusCode } from "../domain/Errors.js"
+import { actionIdOf } from "../domain/Identifiers.js"
+import type { ActionEvent } from "../domain/idl/flyteidl2/workflow/run_definition_pb.js"
+import { Limits } from "../domain/Limits.js"
+import type { ActionRecord, ActionUpdate, StatusReport } from "../domain/Report.js"
+import { eventRow, recordChange, rowChange, rowDefinition } from "../domain/RowEncoding.js"
+import type { EventRow } from "../domain/Rows.js"
+import { actionIdProblem, eventProblem, recordProblem, sourceProblem, updateProblem } from "../domain/Validation.js"
+import type { ActionReader } from "./ActionReader.js"
+import { ActionRepository } from "./ActionRepository.js"
+import * as Queries from "./RunQueries.js"
+import { RunService } from "./RunService.js"
+
+/** The invalid events that one rejection names. */
+const namedProblems = 5
+
+const invalidRecord = (message: string) => new RecordRejected({ code: StatusCode.InvalidArgument, message })
+
+const make = Effect.gen(function* () {
+  const repository = yield* ActionRepository
+  const { get, getRun, list, watch } = yield* Queries.RunQueries
+
+  /** An error is filed under its attempt, so a report that has one and states no attempt needs the stored one. */
+  const lacksAttempt = (status: StatusReport) => status.error !== undefined && !status.attempts
+  const withAttempt = (id: ActionId, status: StatusReport): Effect.Effect<StatusReport, QueryError> =>
+    Effect.map(repository.states([id]), ([row]) => ({ ...status, attempts: row?.attempts || 1 }))
+
+  const record: RunService["Type"]["record"] = (request: ActionRecord) =>
+    Effect.flatMap(Clock.currentTimeMillis, (now) => {
+      const problem = recordProblem(request)
+      if (problem !== undefined) return invalidRecord(problem)
+      if (request.status !== undefined && lacksAttempt(request.status)) {
+        return withAttempt(request.id, request.status).pipe(
+          Effect.mapError((error) =>
+            error._tag === "Unavailable"
+              ? error
+              : new RecordRejected({ code: StatusCode.Internal, message: error.message })
+          ),
+          Effect.flatMap((status) => record({ ...request, status }))
+        )
+      }
+      return Effect.asVoid(repository.insert(rowDefinition(request), recordChange(request, now)))
+    })
+
+  const update: RunService["Type"]["update"] = (request: ActionUpdate) =>
+    Effect.flatMap(Clock.currentTimeMillis, (now) => {
+      const problem = updateProblem(request)
+      if (problem !== undefined) return invalidArgument(problem)
+      return lacksAttempt(request.status)
+        ? Effect.flatMap(withAttempt(request.id, request.status), (status) => update({ ...request, status }))
+        : Effect.asVoid(repository.update(rowChange(request, now)))
+    })
+
+  const recordEvents = (events: ReadonlyArray<ActionEvent>) =>
+    Effect.suspend(() => {
+      if (events.length > Limits.eventsPerCall) {
+        const message = `${events.length} events in one call are more than the limit of ${Limits.eventsPerCall}`
+        return new RecordRejected({ code: StatusCode.ResourceExhausted, message })
+      }
+      const rows: Array<EventRow> = []
+      const problems: Array<string> = []
+      events.forEach((event, index) => {
+        const id = actionIdOf(event.id)
+        const problem = eventProblem(id, event)
+        if (problem === undefined) rows.push(eventRow(id, event))
+        else problems.push(`events[${index}]: ${problem}`)
+      })
+      const store = rows.length > 0 ? repository.insertEvents(rows) : Effect.void
+      if (problems.length === 0) return store
+      const summary = `${problems.length} of ${events.length} events are invalid, and the others were stored`
+      return Effect.zipRight(store, invalidRecord(`${summary}: ${problems.slice(0, namedProblems).join("; ")}`))
+    })
+
+  const check = (ids: ReadonlyArray<ActionId>) =>
+    Effect.suspend(() => {
+      if (ids.length > Limits.actionsPerCheck) {
+        return limitExceeded(`${ids.length} actions in one check are more than the limit of ${Limits.actionsPerCheck}`)
+      }
+      const problem = ids.map(actionIdProblem).find((problem) => problem !== undefined)
+      return problem === undefined ? repository.states(ids) : invalidArgument(problem)
+    })
+
+  const listOpen = (source: string, after?: ActionId) => {
+    const problem = sourceProblem(source) ?? (after && actionIdProblem(after))
+    return problem === undefined ? repository.listOpen(source, after) : invalidArgument(problem)
+  }
+
+  return RunService.of({ record, update, recordEvents, check, listOpen, get, getRun, list, watch })
+})
+
+/** The run service in this process, on whichever repository is provided. */
+export const layer: Layer.Layer<RunService | Queries.RunQueries, never, ActionRepository | ActionReader> =
+  Layer.provideMerge(Layer.effect(RunService, make), Queries.layer)
