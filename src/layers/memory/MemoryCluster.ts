@@ -140,7 +140,7 @@ export const make = ({ historySize = 10_000, identity = "memory", pageSize = 500
   const list = Stream.unwrap(
     whenAvailable(() => {
       const { version } = history
-      const pages = stored.size === 0 ? [[]] : Arr.chunksOf(sorted(), pageSize)
+      const pages: Array<Array<StoredObject>> = stored.size === 0 ? [[]] : Arr.chunksOf(sorted(), pageSize)
       return Stream.mapEffect(Stream.fromIterable(pages), (objects) =>
         version < history.oldest
           ? Effect.fail(new ClusterUnavailable({ message: "the list expired before its last page" }))
