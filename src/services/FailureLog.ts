@@ -11,20 +11,20 @@ export interface FailureLog {
   readonly recovered: Effect.Effect<void>
 }
 
-/** A log for one component, with the lines that announce a failure and its end. */
-export const make = (component: string, lines: { readonly failed: string; readonly recovered: string }): FailureLog => {
+/** A log for one component, with the line that announces a failure. */
+export const make = (component: string, line: string): FailureLog => {
   const kinds = new Map<string, { loggedAt: number; suppressed: number }>()
   let isFailing = false
   return {
     failed: ({ _tag: tag, message }, action) =>
       Effect.gen(function* () {
-        yield* Metric.increment(Metrics.errors.pipe(Metric.tagged("component", component), Metric.tagged("tag", tag)))
+        yield* Metric.update(Metrics.errors, 1).pipe(Effect.tagMetrics({ component, tag }))
         const now = yield* Clock.currentTimeMillis
         const last = kinds.get(tag)
         if (last !== undefined && now - last.loggedAt < quietMillis) return void last.suppressed++
         kinds.set(tag, { loggedAt: now, suppressed: 0 })
         isFailing = true
-        yield* Effect.annotateLogs(Effect.logWarning(lines.failed), {
+        yield* Effect.annotateLogs(Effect.logWarning(line), {
           component,
           error: tag,
           reason: message,
@@ -35,7 +35,7 @@ export const make = (component: string, lines: { readonly failed: string; readon
     recovered: Effect.suspend(() => {
       if (!isFailing) return Effect.void
       isFailing = false
-      return Effect.annotateLogs(Effect.logInfo(lines.recovered), { component })
+      return Effect.annotateLogs(Effect.logInfo("Recovered"), { component })
     })
   }
 }

@@ -25,7 +25,7 @@ export const setupFailure = (error: SqlError | DatabaseSetupFailed): DatabaseSet
  */
 export const make: Effect.Effect<Gate, DatabaseSetupFailed, Database | Scope.Scope> = Effect.gen(function* () {
   const { writer } = yield* Database
-  const log = FailureLog.make("database", { failed: "The database failed", recovered: "The database answers again" })
+  const log = FailureLog.make("database", "The database failed")
   const migrating = yield* Effect.makeSemaphore(1)
   let isMigrated = false
 
