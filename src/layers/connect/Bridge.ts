@@ -13,7 +13,7 @@ export interface Bridge {
   readonly unary: <A>(effect: Effect.Effect<A, HandlerError>, context: HandlerContext) => Promise<A>
   /** Answers with a stream, at the client's pace. It ends with `unavailable` when the bridge's scope closes. */
   readonly stream: <A>(stream: Stream.Stream<A, HandlerError>, context: HandlerContext) => AsyncIterable<A>
-  /** Starts an effect at once and lets it finish, whatever becomes of the call. Rejects with a `ConnectError`. */
+  /** Starts the work for one message of a stream at once, with no span, and lets it finish if the client leaves. */
   readonly detached: <A>(effect: Effect.Effect<A, HandlerError>, context: HandlerContext) => Promise<A>
   /** Calls back once, when the client leaves or the scope closes. The result withdraws the callback. */
   readonly onEnd: (context: HandlerContext, callback: (reason: ConnectError) => void) => () => void
@@ -78,7 +78,7 @@ export const makeBridge: Effect.Effect<Bridge, never, Scope.Scope> = Effect.gen(
 
   return {
     onEnd,
-    detached: (effect, context) => resultOf(runFork(traced(effect, context)), context),
+    detached: (effect, context) => resultOf(runFork(effect), context),
     unary: (effect, context) => {
       const fiber = runFork(traced(effect, context))
       fiber.addObserver(onAbort(context.signal, () => fiber.unsafeInterruptAsFork(fiber.id())))
