@@ -22,18 +22,21 @@ const decoder = <Desc extends DescMessage>(desc: Desc) => {
 const decodeTemplate = decoder(TaskTemplateSchema)
 const decodeCondition = decoder(ConditionActionSchema)
 
-const specOf = ({ definition, id }: TaskAction): { readonly spec: ActionSpec; readonly isWhole: boolean } => {
+/** Whether the TaskAction's template or condition can be decoded. If not, its record has the rest. */
+export const hasReadableSpec = ({ definition }: TaskAction): boolean =>
+  (definition.isCondition ? decodeCondition : decodeTemplate)(definition.encodedSpec) !== undefined
+
+const specOf = ({ definition, id }: TaskAction): ActionSpec => {
   if (definition.isCondition) {
-    const condition = decodeCondition(definition.encodedSpec)
-    const value = condition ?? create(ConditionActionSchema, { name: id.name })
-    return { spec: { case: "condition", value }, isWhole: condition !== undefined }
+    const value = decodeCondition(definition.encodedSpec) ?? create(ConditionActionSchema, { name: id.name })
+    return { case: "condition", value }
   }
   const template = decodeTemplate(definition.encodedSpec)
   const value = create(TaskActionSchema, {
     id: { project: id.project, domain: id.domain, name: template?.id?.name, version: template?.id?.version },
     spec: { taskTemplate: template ?? { type: definition.taskType }, shortName: definition.shortName }
   })
-  return { spec: { case: "task", value }, isWhole: template !== undefined }
+  return { case: "task", value }
 }
 
 /** Flyte copies a run's labels to its root TaskAction, beside the labels that it and the recorder set. */
@@ -43,10 +46,9 @@ const runLabels = (labels: TaskAction["labels"]): Record<string, string> =>
     (value, key): value is string => Predicate.isString(value) && !/^(flyte\.org|flyte-recorder)\//.test(key)
   )
 
-/** The record of a TaskAction, with its status. If its spec cannot be read, `isWhole` is false and the rest is kept. */
-export const recordOf = (action: TaskAction): { readonly record: ActionRecord; readonly isWhole: boolean } => {
+/** The record of a TaskAction, with its status. */
+export const recordOf = (action: TaskAction): ActionRecord => {
   const { group, inputUri, parent } = action.definition
-  const { isWhole, spec } = specOf(action)
   const labels = parent === undefined ? runLabels(action.labels) : undefined
-  return { record: { id: action.id, parent, group, inputUri, labels, spec, status: action.status }, isWhole }
+  return { id: action.id, parent, group, inputUri, labels, spec: specOf(action), status: action.status }
 }

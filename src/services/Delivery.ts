@@ -1,11 +1,9 @@
 /** The only place where the watcher creates a row. The types here decide when it may. */
-import { Data, Effect, Metric } from "effect"
-import { actionPath } from "../domain/ActionId.js"
+import { Data, Effect } from "effect"
 import type { ActionError, ActionNotFound, RecordError } from "../domain/Errors.js"
 import type { Origin } from "../domain/Report.js"
 import type { TaskAction } from "../domain/TaskAction.js"
 import { recordOf } from "../domain/TaskActionRecord.js"
-import * as Metrics from "./Metrics.js"
 import { RunService } from "./RunService.js"
 
 /** No write of this TaskAction has been acknowledged, and no row of it has been seen. */
@@ -29,23 +27,8 @@ export const record = (
   action: TaskAction,
   source: string | undefined
 ): Effect.Effect<Delivered, RecordError, RunService> =>
-  Effect.flatMap(RunService, (runs) => {
-    const { isWhole, record } = recordOf(action)
-    const write = runs.record({ ...record, origin: originOf(action, source) })
-    return Effect.as(
-      isWhole ? write : Effect.zipRight(write, noteUnreadableSpec(action)),
-      reason._tag === "ActionNotFound" ? "healed" : "recorded"
-    )
-  })
-
-const noteUnreadableSpec = (action: TaskAction) =>
-  Effect.zipRight(
-    Metric.increment(Metrics.unreadable),
-    Effect.annotateLogs(
-      Effect.logWarning("Recorded an action whose spec cannot be read"),
-      "action",
-      actionPath(action.id)
-    )
+  Effect.flatMap(RunService, (runs) => runs.record({ ...recordOf(action), origin: originOf(action, source) })).pipe(
+    Effect.as(reason._tag === "ActionNotFound" ? "healed" : "recorded")
   )
 
 /** Records a TaskAction again. Takes the error as proof: no other failure can be passed here. */

@@ -3,6 +3,7 @@ import { isMendable } from "../domain/Comparison.js"
 import { advances } from "../domain/Phase.js"
 import type { ReceiptMode } from "../domain/Receipt.js"
 import { asDeleted, asVanished, decodeTaskAction, type TaskAction } from "../domain/TaskAction.js"
+import { hasReadableSpec } from "../domain/TaskActionRecord.js"
 import type { Cluster } from "./Cluster.js"
 import type { Compared } from "./ComparePage.js"
 import * as FailureLog from "./FailureLog.js"
@@ -43,15 +44,21 @@ export const make = (options: {
     const clock = yield* Effect.clock
     const ledger = new Ledger()
     const log = FailureLog.make("decoder", "A TaskAction is not wholly readable")
+    const noteUnreadable = (problem: { readonly _tag: string; readonly message: string }) =>
+      Effect.zipRight(Metric.increment(Metrics.unreadable), log.failed(problem))
     const receipts = yield* Receipts.make({ mode: options.receipt, isBusy: () => ledger.unreported.size > busyBacklog })
     const promoteParentOf = yield* Promotion.make
     const reporter = yield* Reporter.make({
       ledger,
       shards: options.shards,
       onAcknowledged: (entry, action, how) => {
-        if (entry.isGone) return
-        if (how === "recorded") promoteParentOf(action)
-        receipts.request(action)
+        if (!entry.isGone) {
+          if (how === "recorded") promoteParentOf(action)
+          receipts.request(action)
+        }
+        return how === "updated" || hasReadableSpec(action)
+          ? Effect.void
+          : noteUnreadable({ _tag: "UnreadableSpec", message: `TaskAction ${JSON.stringify(action.name)}: its spec` })
       }
     })
 
@@ -64,12 +71,7 @@ export const make = (options: {
           if (problems.length === 0) return []
           return [{ _tag: "UnreadableField", message: `TaskAction ${JSON.stringify(name)}: ${problems.join(", ")}` }]
         })
-        return Effect.as(
-          Effect.forEach(problems, (problem) =>
-            Effect.zipRight(Metric.increment(Metrics.unreadable), log.failed(problem))
-          ),
-          decoded.map(Either.getOrUndefined)
-        )
+        return Effect.as(Effect.forEach(problems, noteUnreadable), decoded.map(Either.getOrUndefined))
       })
 
     const forget = (entry: Entry) => {

@@ -32,7 +32,7 @@ export const make = (options: {
   readonly ledger: Ledger
   readonly shards: number
   /** Called once a snapshot is committed. */
-  readonly onAcknowledged: (entry: Entry, action: TaskAction, how: Delivered) => void
+  readonly onAcknowledged: (entry: Entry, action: TaskAction, how: Delivered) => Effect.Effect<void>
 }): Effect.Effect<Reporter, never, RunService | Scope.Scope> =>
   Effect.gen(function* () {
     const { ledger } = options
@@ -60,8 +60,10 @@ export const make = (options: {
       if (how === "healed") Metrics.rowsHealed.unsafeUpdate(1, [])
       ledger.acknowledge(entry, action, source !== undefined, now)
       parking.succeeded(entry)
-      options.onAcknowledged(entry, action, how)
-      return parking.isClear() ? log.recovered : Effect.void
+      return Effect.zipRight(
+        options.onAcknowledged(entry, action, how),
+        parking.isClear() ? log.recovered : Effect.void
+      )
     }
 
     /** One try at the entry's latest snapshot. */

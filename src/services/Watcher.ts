@@ -10,6 +10,8 @@ import { sweep, type SweepReport } from "./Sweep.js"
 
 /** How the watcher is doing. */
 export interface WatcherStatus {
+  /** Whether it has reached the cluster and begun to watch. Once true, this stays true. */
+  readonly hasStarted: boolean
   /** The TaskActions that it knows. */
   readonly tracked: number
   /** Those whose latest state is not yet acknowledged, and how long the oldest has waited. */
@@ -30,11 +32,11 @@ export class Watcher extends Context.Tag("flyte-recorder/Watcher")<
 /** The watcher's settings. */
 export interface WatcherOptions {
   /** The fibers that report. An action always goes through the same one. Default 8. */
-  readonly shards?: number
+  readonly shards?: number | undefined
   /** The pause between passes that check every TaskAction against its row. Default 5 minutes. */
-  readonly sweepInterval?: Duration.DurationInput
+  readonly sweepInterval?: Duration.DurationInput | undefined
   /** The label to set once a final state is committed. Default `none`, which never writes to the cluster. */
-  readonly receipt?: ReceiptMode
+  readonly receipt?: ReceiptMode | undefined
 }
 
 /** The defaults of `WatcherOptions`. */
@@ -64,7 +66,8 @@ const make = (options: WatcherOptions) =>
     const watchLog = FailureLog.make("watch", "The watch failed, and will be resumed")
     const sweepLog = FailureLog.make("sweep", "A pass over the TaskActions failed, and will be repeated")
     let lastSweep: SweepReport | undefined
-    let aliveAt = yield* Clock.currentTimeMillis
+    const startedAt = yield* Clock.currentTimeMillis
+    let aliveAt: number | undefined
     const markAlive = Effect.map(Clock.currentTimeMillis, (now) => void (aliveAt = now))
 
     const handle = (events: ReadonlyArray<WatchEvent>) =>
@@ -137,10 +140,11 @@ const make = (options: WatcherOptions) =>
         const { size, unreported } = intake.ledger
         const oldest = Option.getOrUndefined(Iterable.head(unreported))
         return {
+          hasStarted: aliveAt !== undefined,
           tracked: size,
           unreported: unreported.size,
           oldestUnreportedMs: now - (oldest?.unreportedSince ?? now),
-          stalenessMs: now - aliveAt,
+          stalenessMs: now - (aliveAt ?? startedAt),
           lastSweep
         }
       })

@@ -40,3 +40,8 @@ export const switchSetting = (flag: string, description: string): Options.Option
     Options.mapEffect((isSet) => resolve(flag, Switch, isSet ? Option.some("true") : Option.none())),
     Options.map(Option.contains("true"))
   )
+
+/** What a command's handler gets for a group of flags. */
+export type FlagValues<Flags> = {
+  readonly [Name in keyof Flags]: Flags[Name] extends Options.Options<infer Value> ? Value : never
+}

@@ -1,13 +1,16 @@
 /** From flags to layers. */
 import { Effect, Layer, Option } from "effect"
 import * as LocalRunService from "../../services/LocalRunService.js"
+import * as Watcher from "../../services/Watcher.js"
 import * as Embedded from "../embedded/Embedded.js"
 import * as KubernetesCluster from "../kubernetes/KubernetesCluster.js"
 import type { Database, DatabaseSetupFailed } from "../postgres/Database.js"
 import * as Pools from "../postgres/Pools.js"
 import * as PostgresRepository from "../postgres/PostgresRepository.js"
 import { UsageError } from "./Exit.js"
+import type * as Flags from "./Flags.js"
 import type { DatabaseFlags } from "./Flags.js"
+import type { FlagValues } from "./Setting.js"
 
 const defaultDataDir = ".flyte-recorder"
 
@@ -44,3 +47,14 @@ export const localRunService = (flags: DatabaseFlags, options: { readonly readOn
 /** The cluster that the flags name. */
 export const kubernetesCluster = (namespace: string, kubeconfig: Option.Option<string>) =>
   KubernetesCluster.layer({ namespace, kubeconfig: Option.getOrUndefined(kubeconfig) })
+
+/** The watcher of a namespace, as the flags describe it. */
+export const watcher = (namespace: string, flags: FlagValues<typeof Flags.cluster & typeof Flags.watcher>) =>
+  Layer.provide(
+    Watcher.layer({
+      shards: Option.getOrUndefined(flags.shards),
+      sweepInterval: Option.getOrUndefined(flags.sweepInterval),
+      receipt: Option.getOrUndefined(flags.receipt)
+    }),
+    kubernetesCluster(namespace, flags.kubeconfig)
+  )

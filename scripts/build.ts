@@ -1,0 +1,53 @@
+/** Writes `dist/`: the library, module by module with declarations, and the command as a bundle, which starts faster. */
+import { build } from "esbuild"
+import { execFileSync } from "node:child_process"
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { createRequire } from "node:module"
+import { join } from "node:path"
+import { parseArgs } from "node:util"
+
+const { values } = parseArgs({
+  options: { out: { type: "string", default: "dist" }, "command-only": { type: "boolean" } }
+})
+const { out } = values
+const require = createRequire(import.meta.url)
+
+rmSync(out, { recursive: true, force: true })
+
+if (values["command-only"] !== true) {
+  const tsc = require.resolve("typescript/bin/tsc")
+  execFileSync(process.execPath, [tsc, "-p", "tsconfig.build.json", "--outDir", join(out, "lib")], { stdio: "inherit" })
+}
+
+const { metafile } = await build({
+  entryPoints: ["src/main.ts"],
+  outdir: out,
+  chunkNames: "chunks/[name]-[hash]",
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  // These find their WebAssembly and native code beside their own files.
+  external: ["@electric-sql/pglite", "fs-native-extensions", "pg-native"],
+  banner: {
+    js: `import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);`
+  },
+  metafile: true,
+  logLevel: "warning"
+})
+
+const bundled = new Set(
+  Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [])
+)
+const notices = [...bundled].sort().map((folder) => {
+  const { license, name, version } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8")) as Record<
+    string,
+    string
+  >
+  const texts = readdirSync(folder).filter((file) => /^(licen[cs]e|notice)/i.test(file))
+  return [`${name} ${version} (${license})`, ...texts.map((file) => readFileSync(join(folder, file), "utf8"))].join(
+    "\n\n"
+  )
+})
+writeFileSync(join(out, "THIRD_PARTY_NOTICES.txt"), notices.join(`\n${"-".repeat(80)}\n`))
