@@ -11,7 +11,10 @@ export type Listener = (request: NodeRequest, response: NodeResponse, next?: () 
 
 type Mounted<A> = Effect.Effect<A, ServerSetupFailed | TokenFileInvalid, Scope.Scope>
 
-/** Routes for a `node:http` or `node:http2` server of your own. Connection limits and shutdown are that server's. */
+/**
+ * Routes for a `node:http` or `node:http2` server of your own, to be put before any body parser. Connection limits and
+ * shutdown are that server's.
+ */
 export const listener = (routes: ReadonlyArray<Route>, access: Access.Options = {}): Mounted<Listener> =>
   Effect.gen(function* () {
     const router = yield* Router.make(routes, yield* Access.make(access))

@@ -8,10 +8,13 @@ import { ListQuery, Page } from "../../domain/ListQuery.js"
 import { protoSchema } from "../../domain/ProtoSchema.js"
 import { ActionRecord, ActionUpdate, OpenAction, StoredState } from "../../domain/Report.js"
 
+/** The client calls a struct's `make` on each payload, which compiles a parser anew if the struct holds a message. */
+const withoutMake = <A, I>(schema: Schema.Schema<A, I>) => Schema.make<A, I>(schema.ast)
+
 /** `RunService` as an @effect/rpc group. It is served at `/rpc`, over HTTP with ndjson. */
 export class RecorderRpcs extends RpcGroup.make(
-  Rpc.make("record", { payload: ActionRecord, error: RecordError }),
-  Rpc.make("update", { payload: ActionUpdate, error: ActionError }),
+  Rpc.make("record", { payload: withoutMake(ActionRecord), error: RecordError }),
+  Rpc.make("update", { payload: withoutMake(ActionUpdate), error: ActionError }),
   Rpc.make("recordEvents", { payload: { events: Schema.Array(protoSchema(ActionEventSchema)) }, error: RecordError }),
   Rpc.make("check", {
     payload: { ids: Schema.Array(ActionId) },

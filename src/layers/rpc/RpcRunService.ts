@@ -5,14 +5,14 @@ import { Unavailable } from "../../domain/Errors.js"
 import { RunService } from "../../services/RunService.js"
 import * as ClientProtocol from "./ClientProtocol.js"
 import { RecorderRpcs } from "./RecorderRpcs.js"
-import { defaultDeadline, missed, type Options } from "./Transport.js"
+import { failedUnexpectedly, type Options } from "./Transport.js"
 
 export type { Options }
 
 /** The library dies on an answer that its schema refuses, as one from a newer server may be. */
 const typed = <E>(cause: Cause.Cause<E | RpcClientError>): Cause.Cause<E | Unavailable> =>
   Option.match(Cause.dieOption(cause), {
-    onSome: (defect) => Cause.fail(new Unavailable({ message: `the call could not be completed (${String(defect)})` })),
+    onSome: (defect) => Cause.fail(new Unavailable({ message: failedUnexpectedly(defect).message })),
     onNone: () =>
       Cause.map(cause, (error) =>
         error instanceof RpcClientError ? new Unavailable({ message: error.message }) : error
@@ -22,13 +22,11 @@ const typed = <E>(cause: Cause.Cause<E | RpcClientError>): Cause.Cause<E | Unava
 /** A `RunService` that calls a recorder's `/rpc`. It connects at the first call, and never retries. */
 export const make = (options: Options): Effect.Effect<RunService["Type"], never, Scope.Scope> =>
   Effect.gen(function* () {
-    const { deadline = defaultDeadline } = options
     const client = yield* RpcClient.make(RecorderRpcs, { disableTracing: true }).pipe(
       Effect.provideServiceEffect(RpcClient.Protocol, ClientProtocol.make(options))
     )
-    const onTimeout = () => new Unavailable({ message: missed(deadline).message })
     const unary = <A, E>(call: () => Effect.Effect<A, E | RpcClientError>) =>
-      Effect.suspend(call).pipe(Effect.mapErrorCause(typed<E>), Effect.timeoutFail({ duration: deadline, onTimeout }))
+      Effect.mapErrorCause(Effect.suspend(call), typed<E>)
 
     return RunService.of({
       record: (record) => unary(() => client.record(record)),

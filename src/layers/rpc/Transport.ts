@@ -102,3 +102,7 @@ export const make = (options: Options, connections: number): Effect.Effect<Post,
 /** The deadline passed. */
 export const missed = (deadline: Duration.DurationInput): Problem =>
   unavailable(`the run service did not answer within ${Duration.format(deadline)}`)
+
+/** Something threw, so it is not known how the call went. */
+export const failedUnexpectedly = (defect: unknown): Problem =>
+  unavailable(`the call could not be completed (${String(defect)})`)

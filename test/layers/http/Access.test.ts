@@ -11,8 +11,7 @@ import * as Access from "../../../src/layers/http/Access.js"
 import * as Server from "../../../src/layers/http/Server.js"
 import * as TokenFile from "../../../src/layers/http/TokenFile.js"
 import { eventually, temporaryDirectory } from "../../support/servers/Process.js"
-import { id, record } from "../connect/Samples.js"
-import { answer, bearer, begin, recorder, send, tokenFiles, versions } from "./Clients.js"
+import { answer, bearer, begin, recorder, send, tokenFiles, versions, id, record } from "./Clients.js"
 
 const permissions = ["open", "page", "read", "write", "either"]
 const routes = permissions.map((permission) => ({

@@ -11,6 +11,7 @@ import * as RecorderServer from "../../../src/layers/http/RecorderServer.js"
 import * as MemoryRepository from "../../../src/layers/memory/MemoryRepository.js"
 import * as LocalRunService from "../../../src/services/LocalRunService.js"
 import { RunService } from "../../../src/services/RunService.js"
+import { taskRecord } from "../../support/Records.js"
 import { temporaryDirectory } from "../../support/servers/Process.js"
 
 export const versions = ["HTTP/1.1", "HTTP/2"] as const
@@ -101,3 +102,6 @@ export const recorder = (options = {}, replace = (_runs: RunService["Type"]) => 
     )
     return { ...Context.get(server, RecorderServer.RecorderServer), runs }
   })
+
+export const id = { project: "p", domain: "d", run: "r1", name: "a0" }
+export const record = taskRecord(id)

@@ -11,8 +11,7 @@ import { RunService as FlyteRunService } from "../../../src/domain/idl/flyteidl2
 import * as RecorderServer from "../../../src/layers/http/RecorderServer.js"
 import * as RpcRunService from "../../../src/layers/rpc/RpcRunService.js"
 import { listen } from "../connect/Listen.js"
-import { id, record } from "../connect/Samples.js"
-import { bearer, inMemory, recorder, send, tokenFiles } from "./Clients.js"
+import { bearer, inMemory, recorder, send, tokenFiles, id, record } from "./Clients.js"
 
 const actionId = actionIdentifier(id)
 const failureOf = (promise) => Effect.promise(() => promise.then(() => undefined, ConnectError.from))

@@ -5,9 +5,8 @@ import { Effect, Layer, Option, Stream } from "effect"
 import { Limits } from "../../../src/domain/Limits.js"
 import { RecorderRpcs } from "../../../src/layers/rpc/RecorderRpcs.js"
 import { eventually } from "../../support/servers/Process.js"
-import { id, record } from "../connect/Samples.js"
 import { settled } from "../connect/Served.js"
-import { begin, recorder, send, versions } from "../http/Clients.js"
+import { begin, recorder, send, versions, id, record } from "../http/Clients.js"
 
 const headers = { "content-type": "application/ndjson" }
 const call = (id, tag, payload) => `${JSON.stringify({ _tag: "Request", id: String(id), tag, payload, headers: [] })}\n`

@@ -6,9 +6,8 @@ import * as Server from "../../../src/layers/http/Server.js"
 import * as RpcRunService from "../../../src/layers/rpc/RpcRunService.js"
 import { runServiceContract } from "../../contract/RunServiceContract.js"
 import { eventually, freePort, temporaryDirectory } from "../../support/servers/Process.js"
-import { id, record } from "../connect/Samples.js"
 import { writeCertificate } from "../http/Certificate.js"
-import { inMemory, recorder, tokenFiles } from "../http/Clients.js"
+import { inMemory, recorder, tokenFiles, id, record } from "../http/Clients.js"
 
 runServiceContract(
   "over @effect/rpc",
@@ -83,6 +82,26 @@ describe("fails with Unavailable", () => {
       const client = yield* clientOf(handle, message.startsWith("within") ? { deadline: 300 } : {})
       for (const error of yield* bothKinds(client)) {
         expect(error).toMatchObject({ _tag: "Unavailable", message: expect.stringContaining(message) })
+      }
+    })
+  )
+
+  it.scopedLive("for every call that waits for a connection to a silent server", () =>
+    Effect.gen(function* () {
+      const client = yield* clientOf(() => {}, { deadline: 500 })
+      const calls = Array.from({ length: 100 }, (_, n) => Effect.delay(Effect.flip(client.update(update)), n * 4))
+      const errors = yield* Effect.all(calls, { concurrency: "unbounded" })
+      expect(new Set(errors.map(({ message }) => message))).toEqual(
+        new Set(["the run service did not answer within 500ms"])
+      )
+    })
+  )
+
+  it.scopedLive("when the token cannot be sent, without showing it", () =>
+    Effect.gen(function* () {
+      const client = yield* clientOf(() => {}, { token: Effect.succeed(Redacted.make("hidden\nline")) })
+      for (const error of yield* bothKinds(client)) {
+        expect(error).toMatchObject({ _tag: "Unavailable", message: expect.not.stringContaining("hidden") })
       }
     })
   )
