@@ -77,7 +77,7 @@ export const batchFunction = (options: {
   const name = `flyte_recorder_${options.name}_${hash("sha256", text).slice(0, 12)}`
   return {
     name,
-    definition: `create or replace function ${name} ${text}`,
+    definition: `create function ${name} ${text}`,
     call: `select ${name}(${options.parameters.map((_, index) => `$${index + 1}`).join(", ")})`
   }
 }

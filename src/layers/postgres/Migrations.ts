@@ -1,5 +1,5 @@
 import type { SqlClient } from "@effect/sql/SqlClient"
-import type { SqlError } from "@effect/sql/SqlError"
+import { SqlError } from "@effect/sql/SqlError"
 import { Effect, Schema } from "effect"
 import { DatabaseSetupFailed } from "./Database.js"
 import { createFlyteTables, findColumns, schemaProblems } from "./FlyteTables.js"
@@ -14,7 +14,8 @@ const migrations: ReadonlyArray<ReadonlyArray<string>> = [
     `create table flyte_recorder_origins (
       source text not null, project text not null, domain text not null, run_name text not null, name text not null,
       object_name text not null, object_uid text not null,
-      primary key (source, project, domain, run_name, name))`
+      primary key (source, project, domain, run_name, name))`,
+    ...readFunctions
   ]
 ]
 
@@ -69,10 +70,23 @@ const createTablesIfNone = (sql: SqlClient) =>
     yield* runAll(sql, [...createFlyteTables, ...readIndexes.map(({ name, on }) => `create index ${name} on ${on}`)])
   })
 
+/** `if not exists` would still need the right to create, which a user who only records may lack. */
+const createIfAbsent = (
+  sql: SqlClient,
+  lookUp: "to_regclass" | "to_regproc",
+  { definition, name }: { readonly name: string; readonly definition: string }
+) =>
+  Effect.flatMap(sql.unsafe(`select 1 where ${lookUp}($1) is null`, [name]), (absent) =>
+    runAll(sql, absent.length > 0 ? [definition] : [])
+  )
+
 const applyOwnMigrations = (sql: SqlClient) =>
   Effect.gen(function* () {
-    yield* sql.unsafe(`create table if not exists flyte_recorder_migrations (
-      version integer primary key, applied_at timestamptz not null default now())`)
+    yield* createIfAbsent(sql, "to_regclass", {
+      name: "flyte_recorder_migrations",
+      definition: `create table flyte_recorder_migrations (
+        version integer primary key, applied_at timestamptz not null default now())`
+    })
     const applied = (yield* selectRows(sql, OneNumber, "select version from flyte_recorder_migrations")).flat()
     const unknown = applied.find((version) => version > migrations.length)
     if (unknown !== undefined) {
@@ -91,18 +105,23 @@ const applyOwnMigrations = (sql: SqlClient) =>
  * it takes no lock and builds no index.
  */
 export const migrate = (sql: SqlClient): Effect.Effect<void, DatabaseSetupFailed | SqlError> =>
-  sql.withTransaction(
-    Effect.gen(function* () {
-      // Each look at the catalogue must see what the lock's last holder committed.
-      yield* sql.unsafe("set transaction isolation level read committed")
-      yield* sql.unsafe(`select pg_advisory_xact_lock(${recorderLock})`)
-      yield* checkServer(sql)
-      yield* createTablesIfNone(sql)
-      yield* checkSchema(sql)
-      yield* applyOwnMigrations(sql)
-      yield* runAll(sql, [writeActions.definition, writeEvents.definition, ...readFunctions])
-    })
-  )
+  sql
+    .withTransaction(
+      Effect.gen(function* () {
+        // Each look at the catalogue must see what the lock's last holder committed.
+        yield* sql.unsafe("set transaction isolation level read committed")
+        yield* sql.unsafe(`select pg_advisory_xact_lock(${recorderLock})`)
+        yield* checkServer(sql)
+        yield* createTablesIfNone(sql)
+        yield* checkSchema(sql)
+        yield* applyOwnMigrations(sql)
+        yield* Effect.forEach([writeActions, writeEvents], (write) => createIfAbsent(sql, "to_regproc", write))
+      })
+    )
+    .pipe(
+      // @effect/sql makes a defect of a COMMIT or ROLLBACK that fails, as it does when the connection is lost.
+      Effect.catchAllDefect((defect) => (defect instanceof SqlError ? Effect.fail(defect) : Effect.die(defect)))
+    )
 
 /** The names of the read indexes that are absent, or were left invalid by an interrupted build. */
 export const missingIndexes = (sql: SqlClient): Effect.Effect<ReadonlyArray<string>, SqlError> =>
