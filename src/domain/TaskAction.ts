@@ -1,6 +1,6 @@
 import { fromBinary } from "@bufbuild/protobuf"
 import { Data, Either, Predicate } from "effect"
-import type { ActionId } from "./ActionId.js"
+import { type ActionId, rootName } from "./ActionId.js"
 import { userIdentity } from "./Identifiers.js"
 import { LiteralSchema } from "./idl/flyteidl2/core/literals_pb.js"
 import { isFailure, isTerminal, type Phase, presumedPrefix } from "./Phase.js"
@@ -34,6 +34,10 @@ export interface TaskAction extends ObjectRef {
 
 /** An object that does not say which action it is, so that there is no row to write. */
 export class UnreadableTaskAction extends Data.TaggedError("UnreadableTaskAction")<{ readonly message: string }> {}
+
+/** The `metadata.name` that Flyte gives an action's TaskAction. */
+export const objectNameOf = ({ name, run }: Pick<ActionId, "run" | "name">): string =>
+  `${run}-${name === run ? rootName : name}`
 
 type Fields = Readonly<Record<string, unknown>>
 

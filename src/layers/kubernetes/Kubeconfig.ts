@@ -1,11 +1,11 @@
 import type { KubeConfig } from "@kubernetes/client-node"
 import { Array as Arr, Config, Data, Effect, Predicate, Schema } from "effect"
+import * as Yaml from "js-yaml"
 import { existsSync, readFileSync } from "node:fs"
 import { Agent } from "node:http"
 import type { RequestOptions } from "node:https"
 import { homedir } from "node:os"
 import * as Path from "node:path"
-import * as Yaml from "yaml"
 
 /** There is no kubeconfig, or it or a file that it names cannot be used. */
 export class KubeconfigInvalid extends Data.TaggedError("KubeconfigInvalid")<{ readonly message: string }> {}
@@ -41,7 +41,7 @@ const decodeTokenFiles = Schema.decodeUnknownOption(
 
 /** The library does not know kubeconfig's `tokenFile`. As in kubectl, the file wins over `token`. */
 const tokenFileOf = (file: string, userName: string) => {
-  const document: unknown = Yaml.parse(readFileSync(file, "utf8"), { logLevel: "error" })
+  const document: unknown = Yaml.load(readFileSync(file, "utf8"))
   const users: Array<unknown> =
     Predicate.hasProperty(document, "users") && Array.isArray(document.users) ? document.users : []
   const found = Arr.filterMap(users, (user) => decodeTokenFiles(user)).find(({ name }) => name === userName)

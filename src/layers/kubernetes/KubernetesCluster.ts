@@ -24,7 +24,11 @@ const silenceFactor = 4 / 3
 const readPage = bodyOf(
   Schema.Struct({
     items: Schema.Array(Schema.Unknown),
-    metadata: Schema.Struct({ resourceVersion: Schema.NonEmptyString, continue: Schema.optional(Schema.String) })
+    metadata: Schema.Struct({
+      resourceVersion: Schema.NonEmptyString,
+      continue: Schema.optional(Schema.String),
+      remainingItemCount: Schema.optional(Schema.Number)
+    })
   })
 )
 const hasUid = Schema.is(Schema.Struct({ metadata: Schema.Struct({ uid: Schema.String }) }))
@@ -93,7 +97,7 @@ export const make = ({
       ).pipe(Effect.map(uidOf)),
       list: Stream.paginateEffect("", (token) =>
         Effect.map(page({ limit: `${pageSize}`, ...(token && { continue: token }) }), ({ items, metadata }) => [
-          { objects: items, resourceVersion: metadata.resourceVersion },
+          { objects: items, resourceVersion: metadata.resourceVersion, remaining: metadata.remainingItemCount },
           Option.fromNullable(metadata.continue || undefined)
         ])
       ).pipe(Stream.bufferChunks({ capacity: 1 })),

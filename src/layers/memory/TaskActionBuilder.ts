@@ -5,6 +5,7 @@ import { TaskTemplateSchema } from "../../domain/idl/flyteidl2/core/tasks_pb.js"
 import { SimpleType } from "../../domain/idl/flyteidl2/core/types_pb.js"
 import { ConditionActionSchema } from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { isFailure, isTerminal } from "../../domain/Phase.js"
+import { objectNameOf } from "../../domain/TaskAction.js"
 
 /** The type, reason and message of the condition that Flyte's executor sets for each phase. */
 const conditions = {
@@ -120,7 +121,7 @@ const build = (
     apiVersion: "flyte.org/v1",
     kind: "TaskAction",
     metadata: {
-      name: `${run}-${name === run ? rootName : name}`,
+      name: objectNameOf({ run, name }),
       creationTimestamp: kubernetesTime(createdAt),
       labels: {
         "flyte.org/project": project,
