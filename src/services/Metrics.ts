@@ -37,5 +37,15 @@ export const unreadable = counter(
   "TaskAction snapshots that were not wholly readable."
 )
 
+/** The name under which a snapshot of the metrics has `errors`. */
+export const errorsName = "flyte_recorder_errors_total"
+
 /** Failures, to be labelled with `component` and the error's `tag`. */
-export const errors = counter("flyte_recorder_errors_total", "Failures, by component and error tag.")
+export const errors = counter(errorsName, "Failures, by component and error tag.")
+
+/** Makes every metric exist at zero, so that a rate or an alert sees its first change. */
+export const register = (): void => {
+  for (const metric of [openStreams, reportLag, batchSize, reports, rowsHealed, retries, receipts, unreadable]) {
+    metric.unsafeValue([])
+  }
+}

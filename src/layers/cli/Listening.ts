@@ -6,6 +6,7 @@ import type { ServerSetupFailed, TokenFileInvalid } from "../http/Errors.js"
 import { healthRoutes } from "../http/Health.js"
 import type { Route } from "../http/Route.js"
 import * as Server from "../http/Server.js"
+import { operatorRoutes } from "../telemetry/Routes.js"
 import { UsageError } from "./Exit.js"
 import { Text, WholeNumber } from "./Flags.js"
 import { type FlagValues, setting, switchSetting } from "./Setting.js"
@@ -58,7 +59,7 @@ export const listen = (
         writeTokenFile: Option.getOrUndefined(flags.writeTokenFile),
         insecureNoAuth: flags.insecureNoAuth
       },
-      routes: [...routes, ...health]
+      routes: [...routes, ...health, ...(yield* operatorRoutes)]
     })
     yield* Effect.annotateLogs(Effect.logInfo("Listening"), { url: server.url })
     yield* Effect.addFinalizer(() => Effect.logInfo("Stopping"))
