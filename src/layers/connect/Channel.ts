@@ -1,9 +1,19 @@
+import {
+  create,
+  type DescMessage,
+  type DescMethodUnary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary
+} from "@bufbuild/protobuf"
 import { type CallOptions, Code, ConnectError, type Transport } from "@connectrpc/connect"
+import { createMethodUrl } from "@connectrpc/connect/protocol"
 import { createConnectTransport } from "@connectrpc/connect-node"
 import { HttpTraceContext } from "@effect/platform"
 import { Duration, Effect, Option, Redacted, type Scope, Stream, Tracer } from "effect"
 import * as http from "node:http"
 import * as https from "node:https"
+import { replyBytes, send, type UnaryCall } from "./UnaryCall.js"
 
 /** Where a run service is, and how to be let in. */
 export interface Options {
@@ -25,15 +35,33 @@ const defaultDeadline = Duration.seconds(7)
 /** Below the minute after which load balancers commonly drop an idle connection. */
 const idleConnectionMillis = 30_000
 
-/** The details of an action hold its spec and every attempt's error. */
-const replyBytes = 128 * 1024 * 1024
-
 /** Connections to one run service. A call that got no answer fails with the code `Unavailable`. */
 export interface Channel {
-  readonly unary: <A>(call: (options: CallOptions) => Promise<A>) => Effect.Effect<A, ConnectError>
-  readonly stream: <A>(call: (options: CallOptions) => AsyncIterable<A>) => Stream.Stream<A, ConnectError>
-  /** For the clients whose calls are passed to `unary` and `stream`. */
-  readonly transport: Transport
+  readonly unary: <I extends DescMessage, O extends DescMessage>(
+    method: DescMethodUnary<I, O>,
+    request: MessageInitShape<I>
+  ) => Effect.Effect<MessageShape<O>, ConnectError>
+  /** A stream of replies, with no deadline. */
+  readonly stream: <A>(
+    call: (transport: Transport, options: CallOptions) => AsyncIterable<A>
+  ) => Stream.Stream<A, ConnectError>
+}
+
+/** Runs tasks in order, so many at a time. Effect's semaphore wakes every waiter on each release: too slow for thousands. */
+const makeTurns = (limit: number) => {
+  const waiting: Array<() => void> = []
+  let running = 0
+  return async <A>(task: () => Promise<A>): Promise<A> => {
+    if (running < limit) running++
+    else await new Promise<void>((resolve) => waiting.push(resolve))
+    try {
+      return await task()
+    } finally {
+      const next = waiting.shift()
+      if (next) next()
+      else running--
+    }
+  }
 }
 
 /** Opens a channel on HTTP/1.1, which every ingress carries. Its connections close with the scope. */
@@ -42,32 +70,29 @@ export const make = (options: Options): Effect.Effect<Channel, never, Scope.Scop
     const { origin, protocol } = new URL(options.url)
     const timeoutMs = Duration.toMillis(options.deadline ?? defaultDeadline)
     const clock = yield* Effect.clock
-    const turns = yield* Effect.makeSemaphore(maxConnections)
+    const inTurn = makeTurns(maxConnections)
 
-    const openPool = (maxSockets: number) =>
-      Effect.gen(function* () {
-        const settings = { keepAlive: true, maxSockets, timeout: idleConnectionMillis }
-        const agent = yield* Effect.acquireRelease(
-          Effect.sync(() =>
-            protocol === "https:" ? new https.Agent({ ...settings, ca: options.ca }) : new http.Agent(settings)
-          ),
-          (opened) => Effect.sync(() => opened.destroy())
-        )
-        const transport = createConnectTransport({
-          baseUrl: options.url,
-          httpVersion: "1.1",
-          nodeOptions: { agent },
-          readMaxBytes: replyBytes
-        })
-        return { agent, transport }
-      })
-    const calls = yield* openPool(maxConnections)
+    const openAgent = (maxSockets: number) => {
+      const settings = { keepAlive: true, maxSockets, timeout: idleConnectionMillis }
+      return Effect.acquireRelease(
+        Effect.sync(() =>
+          protocol === "https:" ? new https.Agent({ ...settings, ca: options.ca }) : new http.Agent(settings)
+        ),
+        (opened) => Effect.sync(() => opened.destroy())
+      )
+    }
+    const agent = yield* openAgent(maxConnections)
     // A stream holds its connection for as long as an action runs, so streams must not use up those of the calls.
-    const streams = yield* openPool(Infinity)
+    const streams = createConnectTransport({
+      baseUrl: options.url,
+      httpVersion: "1.1",
+      nodeOptions: { agent: yield* openAgent(Infinity) },
+      readMaxBytes: replyBytes
+    })
 
     const noAnswer = (why: string) => new ConnectError(`no answer from ${origin}: ${why}`, Code.Unavailable)
 
-    /** Connect gives failures of the network, such as a bad certificate, many codes. Only they have a cause. */
+    /** A failure of the network, such as a bad certificate, is known by Node's error as its cause. */
     const errorOf = (reason: unknown): ConnectError => {
       const error = ConnectError.from(reason)
       const { cause } = error
@@ -90,39 +115,47 @@ export const make = (options: Options): Effect.Effect<Channel, never, Scope.Scop
 
     /** Whatever froze one connection has likely frozen the idle ones. If nothing else answers either, it is a stall. */
     const noteDeadline = () => {
-      for (const socket of Object.values(calls.agent.freeSockets).flat()) socket?.destroy()
+      for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy()
       if (clock.unsafeCurrentTimeMillis() - lastReplyAt > timeoutMs / 2) stalls++
     }
 
-    const send = <A>(call: (options: CallOptions) => Promise<A>) =>
-      Effect.flatMap(headers, (headers) =>
-        Effect.tryPromise({
-          try: async (signal) => {
-            const reply = await call({ headers, signal, timeoutMs })
+    /**
+     * The deadline starts with a call's turn. A stall fails the whole queue, which would otherwise time out in rounds.
+     * A call that is interrupted once sent runs on unheard, which keeps its connection usable.
+     */
+    const sendInTurn = <Reply extends DescMessage>(prepare: () => UnaryCall<Reply>) =>
+      Effect.async<MessageShape<Reply>, ConnectError>((resume) => {
+        const stallsBefore = stalls
+        let isWanted = true
+        void inTurn(async () => {
+          if (!isWanted) return
+          if (stalls !== stallsBefore) return resume(Effect.fail(noAnswer("earlier calls timed out")))
+          try {
+            const reply = await send(prepare())
             lastReplyAt = clock.unsafeCurrentTimeMillis()
-            return reply
-          },
-          catch: (reason) => {
+            resume(Effect.succeed(reply))
+          } catch (reason) {
             const error = errorOf(reason)
-            if (error.code !== Code.DeadlineExceeded) return error
-            noteDeadline()
-            return noAnswer(error.rawMessage)
+            const timedOut = error.code === Code.DeadlineExceeded
+            if (timedOut) noteDeadline()
+            resume(Effect.fail(timedOut ? noAnswer(error.rawMessage) : error))
           }
         })
-      )
+        return Effect.sync(() => void (isWanted = false))
+      })
 
     return {
-      transport: { unary: calls.transport.unary, stream: streams.transport.stream },
-      // The deadline starts with a call's turn. A stall fails the whole queue, which would otherwise time out in rounds.
-      unary: (call) =>
-        Effect.suspend(() => {
-          const stallsBefore = stalls
-          return turns.withPermits(1)(
-            Effect.suspend(() =>
-              stalls === stallsBefore ? send(call) : Effect.fail(noAnswer("earlier calls timed out"))
-            )
-          )
-        }),
+      unary: (method, request) =>
+        Effect.flatMap(headers, (headers) =>
+          sendInTurn(() => ({
+            url: createMethodUrl(options.url, method),
+            agent,
+            headers,
+            body: toBinary(method.input, create(method.input, request)),
+            reply: method.output,
+            timeoutMs
+          }))
+        ),
       stream: (call) =>
         Stream.unwrapScoped(
           Effect.gen(function* () {
@@ -130,7 +163,7 @@ export const make = (options: Options): Effect.Effect<Channel, never, Scope.Scop
               Effect.sync(() => new AbortController()),
               (controller) => Effect.sync(() => controller.abort())
             )
-            return Stream.fromAsyncIterable(call({ headers: yield* headers, signal }), errorOf)
+            return Stream.fromAsyncIterable(call(streams, { headers: yield* headers, signal }), errorOf)
           })
         )
     }

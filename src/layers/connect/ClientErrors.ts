@@ -26,7 +26,7 @@ export const acknowledged = ({
 const isTransient = (code: Code): boolean => code === Code.Unavailable || code === Code.DeadlineExceeded
 
 /** Flyte answers `not_found` to any failed read of a row. Only the message tells that its database failed. */
-const failedRead = /^(failed to get action details: )?(action not found: )?failed to get (action|run): /
+const failedRead = /(^|: )failed to get (action|run): /
 
 /** What a failed record of an action or of events means. */
 export const recordError = ({ code, rawMessage: message }: ConnectError): RecordError =>

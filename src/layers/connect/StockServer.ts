@@ -1,8 +1,8 @@
-import { Code } from "@connectrpc/connect"
+import { Code, ConnectError } from "@connectrpc/connect"
 import { Clock, Effect, Hash } from "effect"
 import type { ActionDetails } from "../../domain/Action.js"
 import { type ActionId, actionKey, actionPath } from "../../domain/ActionId.js"
-import { type ActionError, RequestRefused, VerificationFailed } from "../../domain/Errors.js"
+import { type ActionError, RequestRefused } from "../../domain/Errors.js"
 import {
   advances,
   compareAttempts,
@@ -15,6 +15,7 @@ import {
 import type { ActionUpdate, StatusReport, StoredState } from "../../domain/Report.js"
 import { failureEvent } from "../../domain/RowEncoding.js"
 import type { RunService } from "../../services/RunService.js"
+import { queryError } from "./ClientErrors.js"
 
 /** The calls that Flyte's own run service has. Its `update` answers OK whether or not it changed a row. */
 export type StockCalls = Pick<RunService["Type"], "get" | "update" | "recordEvents">
@@ -38,7 +39,8 @@ const stateOf = (row: ActionDetails): StoredState => ({
 
 /** Flyte ignores an abort's reason, so to it one ABORTED is as good as another. */
 const isBehind = (row: ActionDetails, status: StatusReport): boolean =>
-  advances(stateOf(row), status) && !(row.phase === "ABORTED" && status.phase === "ABORTED")
+  advances(stateOf(row), { phase: status.phase, attempts: status.attempts ?? 0 }) &&
+  !(row.phase === "ABORTED" && status.phase === "ABORTED")
 
 const lacksError = (row: ActionDetails, status: StatusReport): boolean =>
   status.error !== undefined &&
@@ -82,9 +84,7 @@ export const make = (flyte: StockCalls): Pick<RunService["Type"], "update" | "ch
       const event = failureEvent(update, now)
       return event === undefined || hasEndEvent(row, event.attempt) ? Effect.void : flyte.recordEvents([event])
     }).pipe(
-      Effect.catchTag("RecordRejected", ({ code, message }) =>
-        code === Code.Internal ? new VerificationFailed({ message }) : new RequestRefused({ code, message })
-      )
+      Effect.catchTag("RecordRejected", ({ code, message }) => Effect.fail(queryError(new ConnectError(message, code))))
     )
 
   const update = ({ id, origin, status }: ActionUpdate): Effect.Effect<void, ActionError> =>
