@@ -1,7 +1,7 @@
 import { Clock, Effect, Either } from "effect"
 import { isMendable } from "../domain/Comparison.js"
 import type { QueryError } from "../domain/Errors.js"
-import { isTerminal } from "../domain/Phase.js"
+import { isPresumed, isTerminal } from "../domain/Phase.js"
 import { flyteReceiptLabel } from "../domain/Receipt.js"
 import { asVanished, decodeTaskAction } from "../domain/TaskAction.js"
 import { readsInFlight } from "./AuditOrphans.js"
@@ -57,6 +57,10 @@ export const findingOf = ({ action, row, verdict }: Difference): Finding => ({
   labelledRecorded: (verdict === "missing" && action.labels[flyteReceiptLabel] === "true") || undefined
 })
 
+/** A presumed end counts as behind every terminal snapshot, but is all that a vanished one can give. */
+const isMended = ({ action: { status }, row, verdict }: Compared) =>
+  !isMendable(verdict) || (row?.presumed === true && isPresumed(status.phase, status.abortReason))
+
 /** Reports each mendable TaskAction as the watcher would, all at once so that they share commits. */
 export const repair = (
   differences: ReadonlyArray<Difference>,
@@ -75,8 +79,10 @@ export const repair = (
       const write = writes[index]
       if (write !== undefined && Either.isLeft(write)) return write.left.message
       if (Either.isLeft(readBack)) return `the row could not be read back: ${readBack.left.message}`
-      const verdict = readBack.right[index]?.verdict ?? "missing"
-      return isMendable(verdict) ? `the write was accepted, but the row is still ${verdict}` : undefined
+      const after = readBack.right[index]
+      return after === undefined || isMended(after)
+        ? undefined
+        : `the write was accepted, but the row is still ${after.verdict}`
     }
     const tried = mendable.map((difference, index): Finding => {
       const repairError = errorAt(index)

@@ -149,6 +149,7 @@ export const start = Effect.gen(function* () {
       Effect.sync(() => {
         scripts.push({ matches: typeof when === "string" ? (call) => call.verb === when : when, script })
       }),
+    clearScripts: Effect.sync(() => void scripts.splice(0)),
     resetWatches: Effect.sync(() => watches.forEach(reset)),
     /** Refuses every other token from now on. */
     acceptToken: (token: string) => Effect.sync(() => void (acceptedToken = token)),

@@ -1,6 +1,6 @@
 import { Command, Options } from "@effect/cli"
 import * as NodeSink from "@effect/platform-node/NodeSink"
-import { Chunk, Data, Effect, Option, Stream } from "effect"
+import { Chunk, Data, Effect, Option, Predicate, Stream } from "effect"
 import { auditCluster, auditDump, type AuditOptions } from "../../services/Audit.js"
 import * as Dump from "../dump/Dump.js"
 import { exitCodeOf, jsonLines, progressText, reportText } from "./AuditOutput.js"
@@ -57,7 +57,10 @@ const print = (lines: IterableIterator<string>) =>
   Stream.fromIteratorSucceed(lines, linesPerWrite).pipe(
     Stream.mapChunks((chunk) => Chunk.of(`${Chunk.join(chunk, "\n")}\n`)),
     Stream.run(NodeSink.stdout),
-    Effect.ignore
+    Effect.catchIf(
+      ({ cause }) => Predicate.hasProperty(cause, "code") && cause.code === "EPIPE",
+      () => Effect.void
+    )
   )
 
 const run = (flags: AuditFlags) =>
