@@ -1,4 +1,4 @@
-import { Effect, Option, Schema, Stream } from "effect"
+import { Effect, Option, Schema } from "effect"
 import type { ClusterUnavailable } from "../../services/Cluster.js"
 import { failure, type Request, type Response } from "./ApiClient.js"
 
@@ -22,11 +22,9 @@ export type Status = typeof Status.Type
 
 const decodeStatus = Schema.decodeOption(Schema.parseJson(Status))
 
-const textOf = (response: Response) => Stream.mkString(response.body)
-
 /** The status of a failed call. Any other body is left out: a proxy's error page can echo our headers. */
 export const statusOf = (response: Response): Effect.Effect<Status, ClusterUnavailable> =>
-  Effect.map(textOf(response), (text) =>
+  Effect.map(response.text, (text) =>
     Option.getOrElse(decodeStatus(text), (): Status => ({ kind: "Status", code: response.status }))
   )
 
@@ -34,7 +32,7 @@ export const statusOf = (response: Response): Effect.Effect<Status, ClusterUnava
 export const bodyOf = <A, I>(schema: Schema.Schema<A, I>) => {
   const decode = Schema.decodeOption(Schema.parseJson(schema))
   return (request: Request, response: Response): Effect.Effect<A, ClusterUnavailable> =>
-    Effect.flatMap(textOf(response), (text) =>
+    Effect.flatMap(response.text, (text) =>
       Effect.mapError(decode(text), () => failure(request, "the answer is not a Kubernetes API server's JSON"))
     )
 }

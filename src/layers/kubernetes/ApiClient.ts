@@ -7,6 +7,9 @@ import * as Kubeconfig from "./Kubeconfig.js"
 /** How long credentials are used before their files are read again. Kubernetes' Go client does the same. */
 const credentialsMillis = 60_000
 
+/** A whole body has a deadline for each piece of this size. One for each TLS record would double the cost of a list. */
+const bulkCharacters = 256 * 1024
+
 /** One call to the API server. */
 export interface Request {
   /** What is asked, to follow "cannot" in an error. */
@@ -21,6 +24,8 @@ export interface Request {
 export interface Response {
   readonly status: number
   readonly body: Stream.Stream<string, ClusterUnavailable>
+  /** The whole body, in place of `body`. */
+  readonly text: Effect.Effect<string, ClusterUnavailable>
 }
 
 /** Makes a call. Closing the scope before the end of the body closes the connection. */
@@ -96,12 +101,22 @@ const send = (credentials: Kubeconfig.Credentials, request: Request, silence: Du
       })
     )
     const chunks: AsyncIterator<string, undefined> = incoming.setEncoding("utf8")[Symbol.asyncIterator]()
+    const readAtLeast = async (characters: number) => {
+      let text = ""
+      while (text.length < characters) {
+        const next = await chunks.next()
+        if (next.done === true) break
+        text += next.value
+      }
+      return text
+    }
     // The deadline runs only during a pull, so a slow reader is not taken for a silent server.
-    const pull = unlessSilent(Effect.tryPromise({ try: () => chunks.next(), catch: failed })).pipe(
-      Effect.mapError(Option.some),
-      Effect.flatMap((next) => (next.done === true ? Effect.fail(Option.none()) : Effect.succeed(next.value)))
-    )
-    return { status: incoming.statusCode ?? 0, body: Stream.repeatEffectOption(pull) }
+    const pieces = (characters: number) =>
+      unlessSilent(Effect.tryPromise({ try: () => readAtLeast(characters), catch: failed })).pipe(
+        Stream.repeatEffect,
+        Stream.takeWhile((text) => text !== "")
+      )
+    return { status: incoming.statusCode ?? 0, body: pieces(1), text: Stream.mkString(pieces(bulkCharacters)) }
   }).pipe(Effect.interruptible)
 
 /** A client with kept connections and fresh credentials. A call fails once the server has been silent for `silence`. */
