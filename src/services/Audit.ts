@@ -68,7 +68,9 @@ const makeTally = (options: AuditOptions) => {
       const parent = { ...id, name: definition.parent }
       parents.set(actionKey(parent), { id: parent, child: id.name })
     }
-    return [decoded.right]
+    // The spec is most of a TaskAction, and only a repair needs it.
+    const withoutSpec = { ...decoded.right, definition: { ...definition, encodedSpec: undefined } }
+    return [options.repair === true ? decoded.right : withoutSpec]
   }
 
   /** A parent that has a TaskAction and no row is a finding already. */

@@ -1,6 +1,7 @@
 import { Command, Options } from "@effect/cli"
 import * as NodeSink from "@effect/platform-node/NodeSink"
 import { Chunk, Data, Effect, Option, Predicate, Stream } from "effect"
+import { setFlagsFromString } from "node:v8"
 import { auditCluster, auditDump, type AuditOptions } from "../../services/Audit.js"
 import * as Dump from "../dump/Dump.js"
 import { exitCodeOf, jsonLines, progressText, reportText } from "./AuditOutput.js"
@@ -63,12 +64,16 @@ const print = (lines: IterableIterator<string>) =>
     )
   )
 
+/** V8 lets garbage grow to several times the live data, which would double what a large audit takes. */
+const collectSooner = Effect.sync(() => setFlagsFromString("--heap-growing-percent=20"))
+
 const run = (flags: AuditFlags) =>
   Effect.gen(function* () {
     const { json, repair } = flags
     const onProgress = (examined: number, done: number | undefined) => showProgress(progressText(examined, done))
     const { audit } = yield* choose(flags, { repair, onProgress })
     yield* requireDatabase(flags)
+    yield* collectSooner
     const report = yield* audit.pipe(
       Effect.ensuring(showProgress("")),
       Effect.provide(localRunService(flags, { readOnly: !repair }))
