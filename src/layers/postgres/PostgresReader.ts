@@ -1,0 +1,176 @@
+import { TransactionConnection } from "@effect/sql/SqlClient"
+import { SqlError } from "@effect/sql/SqlError"
+import { Context, Effect, Layer } from "effect"
+import { type ActionId, rootName, type RunId } from "../../domain/ActionId.js"
+import { type ActionRow, type Snapshot, snapshotOf, withStoredSpec } from "../../domain/ActionRow.js"
+import type { PhaseCounts } from "../../domain/ActionTree.js"
+import { type QueryError, Unavailable } from "../../domain/Errors.js"
+import { phaseOf } from "../../domain/Phase.js"
+import { ActionReader, eventsPerAction, type Mark } from "../../services/ActionReader.js"
+import { Database } from "./Database.js"
+import { keyOf, keyParameters, keysTable, rowByKey } from "./KeySql.js"
+import { listSql } from "./ListSql.js"
+import { bytes, columnCount, columnsSql, microsSql, rowOf, text, timeSql } from "./RowSql.js"
+import { queryFailure } from "./SqlFailure.js"
+
+/** Reads in flight. The pool has two connections more, for cancelling. Lists and polls leave one to reads by key. */
+const inFlight = { all: 8, lists: 5, polls: 2 }
+
+/** The server stops a list after this long, even if this process is gone. */
+const statementSeconds = 10
+/** Includes the wait for a turn. */
+const readSeconds = 12
+
+const rowsPerScan = 10_000
+
+/** A row's `updated_at` is set before its commit, and by a writer whose clock may be off. */
+const clockSlackMicros = 60_000_000
+
+type Values = ReadonlyArray<unknown>
+
+/** The asked keys as `k`, with the root's name for an empty one. A root rarely needs a search: it has its usual name. */
+const resolvedKeys = `(
+  select k.project, k.domain, k.run_name, k.position, coalesce(
+    nullif(k.name, ''),
+    (select a.name from (select k.project, k.domain, k.run_name, '${rootName}'::text as name) usual
+      join ${rowByKey("usual", "parent_action_name")} where a.parent_action_name is null),
+    (select min(r.name) from actions r
+      where (r.project, r.domain, r.run_name) = (k.project, k.domain, k.run_name) and r.parent_action_name is null)) as name
+  from ${keysTable} offset 0) k`
+
+const storedColumns = `xmin as version, parent_action_name, action_group, action_type, phase, attempts, cache_status,
+  created_at, updated_at, ended_at, duration_ms, function_name, task_project, task_domain, task_name, task_version,
+  task_type, task_short_name, environment_name, run_source, created_by_subject, trigger_name, trigger_task_name,
+  trigger_revision, created_by, run_spec, action_spec, detailed_info, abort_reason`
+
+const byKey = (columns: string, keys: string) =>
+  `select ${columns}, k.position from ${keys} join ${rowByKey("k", storedColumns)}`
+
+const ownEvents = `from action_events e where (${keyOf("e")}) = (${keyOf("a")})`
+const detailsRevision = `a.version::text || ':' || (select count(*) ${ownEvents})`
+const newestEvents = `(select string_agg(encode(info, 'base64'), ',') from (
+  select e.info ${ownEvents} order by e.attempt desc, e.phase desc, e.version desc limit ${eventsPerAction}) newest)`
+
+const rowsSql = byKey(columnsSql({ revision: "a.version::text" }), keysTable)
+const revisionsSql = byKey(detailsRevision, resolvedKeys)
+const snapshotsSql = byKey(
+  `${columnsSql({ revision: detailsRevision, withSpec: true })}, a.detailed_info, a.abort_reason, ${newestEvents}`,
+  resolvedKeys
+)
+
+const countsSql = `select phase, count(*) from actions
+  where project = $1 and domain = $2 and run_name = $3 and name <> '${rootName}' group by phase`
+
+/** Every transaction that is still open, or has yet to start, has at least the snapshot's xmin. */
+const markSql = `select pg_snapshot_xmin(pg_current_snapshot())::text, ${microsSql("now()")}`
+
+const writtenSince = "($1::text is null or age(a.xmin) <= age($1::text::xid8::xid))"
+
+const runScanSql = `select ${columnsSql()} from actions a
+  where ${writtenSince} and a.project = $2 and a.domain = $3 and a.run_name = $4 and a.name > $5
+  order by a.name limit ${rowsPerScan}`
+
+const rootScanSql = `select ${columnsSql()} from actions a
+  where ${writtenSince} and a.parent_action_name is null and a.updated_at >= ${timeSql("$2")}
+  order by a.updated_at desc limit ${rowsPerScan * 10}`
+
+const detailsOf = (values: Values): Snapshot => {
+  const [info, abortReason, events] = values.slice(columnCount)
+  return snapshotOf({
+    ...rowOf(values),
+    detailed_info: bytes(info),
+    abort_reason: text(abortReason),
+    events:
+      text(events)
+        ?.split(",")
+        .map((event) => Buffer.from(event, "base64")) ?? []
+  })
+}
+
+/** Reads Flyte's tables through the database's `reader` connections. */
+export const make = Effect.gen(function* () {
+  const { reader: sql } = yield* Database
+  const all = yield* Effect.makeSemaphore(inFlight.all)
+  const lists = yield* Effect.makeSemaphore(inFlight.lists)
+  const polls = yield* Effect.makeSemaphore(inFlight.polls)
+
+  const query = (statement: string, parameters: Values = []) => sql.unsafe(statement, [...parameters]).values
+
+  const guarded = <A>(read: Effect.Effect<A, SqlError>, lane?: Effect.Semaphore): Effect.Effect<A, QueryError> =>
+    all
+      .withPermits(1)(read)
+      .pipe(
+        (inTurn) => (lane ? lane.withPermits(1)(inTurn) : inTurn),
+        // A caller's own transaction must not inherit our settings, or lend its connection to a stream.
+        Effect.mapInputContext((context: Context.Context<never>) => Context.omit(TransactionConnection)(context)),
+        Effect.mapError(queryFailure),
+        Effect.timeoutFail({
+          duration: `${readSeconds} seconds`,
+          onTimeout: () => new Unavailable({ message: `the database did not answer a read in ${readSeconds} s` })
+        })
+      )
+
+  /** Runs a statement under the server's timeout, and without JIT, which takes longer than the statement. */
+  const limited = (statement: string, parameters: Values) =>
+    query(`select set_config('statement_timeout', '${statementSeconds}s', true), set_config('jit', 'off', true)`).pipe(
+      Effect.zipRight(query(statement, parameters)),
+      sql.withTransaction,
+      // A transaction's failed commit or rollback is a defect in @effect/sql.
+      Effect.catchAllDefect((defect) => (defect instanceof SqlError ? Effect.fail(defect) : Effect.die(defect)))
+    )
+
+  const each =
+    <A>(statement: string, read: (values: Values) => A) =>
+    (ids: ReadonlyArray<ActionId>): Effect.Effect<ReadonlyArray<A | undefined>, QueryError> =>
+      ids.length === 0
+        ? Effect.succeed([])
+        : Effect.map(guarded(query(statement, keyParameters(ids))), (rows) => {
+            const found = new Map(rows.map((values) => [Number(values.at(-1)), values]))
+            return ids.map((_, index) => found.get(index + 1)).map((values) => values && read(values))
+          })
+
+  const withSpec = (snapshot: Snapshot | undefined) =>
+    snapshot === undefined || snapshot.details.spec !== undefined || snapshot.specDigest === ""
+      ? Effect.succeed(snapshot)
+      : Effect.map(guarded(query("select spec from task_specs where digest = $1", [snapshot.specDigest])), ([row]) =>
+          withStoredSpec(snapshot, bytes(row?.[0]))
+        )
+
+  const scanRun = ({ domain, project, run }: RunId, { sequence }: Mark) =>
+    Effect.gen(function* () {
+      const rows: Array<ActionRow> = []
+      for (;;) {
+        const after = rows.at(-1)?.name ?? ""
+        const page = yield* guarded(query(runScanSql, [sequence ?? null, project, domain, run, after]), polls)
+        for (const values of page) rows.push(rowOf(values))
+        if (page.length < rowsPerScan) return rows
+      }
+    })
+
+  const scanRoots = ({ sequence, time }: Mark) =>
+    Effect.map(guarded(limited(rootScanSql, [sequence ?? null, time - clockSlackMicros]), polls), (rows) =>
+      rows.map(rowOf)
+    )
+
+  return ActionReader.of({
+    snapshots: (ids) => Effect.flatMap(each(snapshotsSql, detailsOf)(ids), Effect.forEach(withSpec)),
+    revisions: each(revisionsSql, ([revision]) => String(revision)),
+    rows: each(rowsSql, rowOf),
+    list: (plan) => {
+      const { parameters, text } = listSql(plan)
+      return Effect.map(guarded(limited(text, parameters), lists), (rows) => rows.map(rowOf))
+    },
+    countPhases: ({ domain, project, run }) =>
+      Effect.map(guarded(query(countsSql, [project, domain, run]), lists), (rows) => {
+        const counts: PhaseCounts = {}
+        for (const [phase, count] of rows) counts[phaseOf(Number(phase))] = Number(count)
+        return counts
+      }),
+    mark: () =>
+      Effect.map(guarded(query(markSql)), ([values]) => ({ sequence: Number(values?.[0]), time: Number(values?.[1]) })),
+    writtenSince: (of, mark) => (of === "runs" ? scanRoots(mark) : scanRun(of, mark))
+  })
+})
+
+/** An `ActionReader` on Postgres. It writes nothing, and only its label filters need the recorder's own schema. */
+export const layer: Layer.Layer<ActionReader, never, Database> = Layer.effect(ActionReader, make)

@@ -1,0 +1,32 @@
+import { Effect, type Scope } from "effect"
+import { type ActionId, type RunId, runKey } from "../../domain/ActionId.js"
+import { ActionRepository } from "../ActionRepository.js"
+
+/** Told of an action that may have changed, or of `undefined` when any may have. */
+export type OnHint = (id: ActionId | undefined) => void
+
+/** Passes on the hints about one run, or about all, while the scope is open. */
+export type Hints = (of: RunId | "all", onHint: OnHint) => Effect.Effect<void, never, Scope.Scope>
+
+/** Listens to the repository once, for all streams. */
+export const make: Effect.Effect<Hints, never, ActionRepository | Scope.Scope> = Effect.gen(function* () {
+  const repository = yield* ActionRepository
+  const listeners = new Map<string, Set<OnHint>>()
+  yield* repository.listen((id) => {
+    if (listeners.size === 0) return
+    const concerned = id === undefined ? listeners.values() : [listeners.get("all"), listeners.get(runKey(id))]
+    for (const group of concerned) group?.forEach((onHint) => onHint(id))
+  })
+  return (of, onHint) =>
+    Effect.suspend(() => {
+      const key = of === "all" ? of : runKey(of)
+      return Effect.acquireRelease(
+        Effect.sync(() => void listeners.set(key, (listeners.get(key) ?? new Set<OnHint>()).add(onHint))),
+        () =>
+          Effect.sync(() => {
+            listeners.get(key)?.delete(onHint)
+            if (listeners.get(key)?.size === 0) listeners.delete(key)
+          })
+      )
+    })
+})
