@@ -15,6 +15,8 @@ const migrations: ReadonlyArray<ReadonlyArray<string>> = [
       source text not null, project text not null, domain text not null, run_name text not null, name text not null,
       object_name text not null, object_uid text not null,
       primary key (source, project, domain, run_name, name))`,
+    `create table flyte_recorder_pruned_specs (
+      digest text primary key, spec bytea not null, pruned_at timestamptz not null default now())`,
     ...readFunctions
   ]
 ]
