@@ -1,4 +1,4 @@
-/** Writes `dist/`: the library, module by module with declarations, and the command as a bundle, which starts faster. */
+/** Writes `dist/`: the library, module by module with declarations, the command as a bundle, and its page. */
 import { build } from "esbuild"
 import { execFileSync } from "node:child_process"
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
@@ -19,7 +19,7 @@ if (values["command-only"] !== true) {
   execFileSync(process.execPath, [tsc, "-p", "tsconfig.build.json", "--outDir", join(out, "lib")], { stdio: "inherit" })
 }
 
-const { metafile } = await build({
+const command = await build({
   entryPoints: ["src/main.ts"],
   outdir: out,
   chunkNames: "chunks/[name]-[hash]",
@@ -37,9 +37,20 @@ const { metafile } = await build({
   logLevel: "warning"
 })
 
-const bundled = new Set(
-  Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [])
-)
+const page = await build({
+  entryPoints: ["main.tsx", "main.css", "index.html", "icon.svg"].map((file) => `src/layers/page/browser/${file}`),
+  outdir: join(out, "page"),
+  loader: { ".html": "copy", ".svg": "copy" },
+  bundle: true,
+  minify: true,
+  format: "esm",
+  target: "es2023",
+  metafile: true,
+  logLevel: "warning"
+})
+
+const inputs = [command, page].flatMap(({ metafile }) => Object.keys(metafile.inputs))
+const bundled = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []))
 const notices = [...bundled].sort().map((folder) => {
   const { license, name, version } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8")) as Record<
     string,

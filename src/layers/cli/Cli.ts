@@ -4,6 +4,7 @@ import * as NodePath from "@effect/platform-node/NodePath"
 import * as NodeTerminal from "@effect/platform-node/NodeTerminal"
 import { Effect, Layer } from "effect"
 import manifest from "../../../package.json" with { type: "json" }
+import { demoCommand } from "./DemoCommand.js"
 import { reportFailure } from "./Exit.js"
 import * as Logging from "./Logging.js"
 import { migrateCommand } from "./MigrateCommand.js"
@@ -12,7 +13,7 @@ import { watchCommand } from "./WatchCommand.js"
 
 const command = Command.make("flyte-recorder").pipe(
   Command.withDescription("Records every Flyte 2 TaskAction in Postgres, and heals the rows that were lost."),
-  Command.withSubcommands([serveCommand, watchCommand, migrateCommand])
+  Command.withSubcommands([serveCommand, watchCommand, migrateCommand, demoCommand])
 )
 
 const environment = Layer.mergeAll(
