@@ -61,7 +61,8 @@ const print = (lines: IterableIterator<string>) =>
     Effect.catchIf(
       ({ cause }) => Predicate.hasProperty(cause, "code") && cause.code === "EPIPE",
       () => Effect.void
-    )
+    ),
+    Effect.mapError(({ cause }) => new AuditStopped({ message: `cannot print the report: ${String(cause)}` }))
   )
 
 /** V8 lets garbage grow to several times the live data, which would double what a large audit takes. */
