@@ -1,4 +1,4 @@
-import { create } from "@bufbuild/protobuf"
+import { create, isFieldSet } from "@bufbuild/protobuf"
 import {
   type DescriptorProto,
   DescriptorProtoSchema,
@@ -87,7 +87,14 @@ const addField = (
     const declared = named(message.oneofDecl, group, (init) => create(OneofDescriptorProtoSchema, init))
     field.oneofIndex = message.oneofDecl.indexOf(declared)
   }
-  message.field.push(field)
+  // The fields of a oneof must be declared together.
+  const sibling = message.field.findLastIndex(
+    (other) =>
+      oneof !== undefined &&
+      isFieldSet(other, FieldDescriptorProtoSchema.field.oneofIndex) &&
+      other.oneofIndex === field.oneofIndex
+  )
+  message.field.splice(sibling < 0 ? message.field.length : sibling + 1, 0, field)
 }
 
 /** Writes the additions into the descriptor of `file`, which is one of `files`. */
