@@ -88,7 +88,8 @@ const found = (id: ActionId) => (snapshot: Snapshot | undefined) =>
 const attemptOf = (details: ActionDetails, attempt: number) =>
   details.history.find((candidate) => candidate.attempt === Math.max(attempt, 1))
 
-const untilEnded = Stream.takeUntil((details: ActionDetails) => isTerminal(details.phase))
+const untilEnded = <E>(states: Stream.Stream<ActionDetails, E>) =>
+  Stream.takeUntil(states, ({ phase }) => isTerminal(phase))
 
 /** The events that are not in `sent`, which gains them. An event may sort before those that were stored earlier. */
 const unsent = (sent: Set<string>, events: ReadonlyArray<ClusterEvent>) =>
