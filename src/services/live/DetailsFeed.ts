@@ -10,12 +10,12 @@ import { Inbox } from "./Inbox.js"
 const snapshotsPerRead = 100
 const revisionsPerRead = 1_000
 
-/** What a read found. Only a watcher's first can be a failure, or find no row. */
+/** What a read found. Once a watcher has had a snapshot, it is told of no failure and no missing row. */
 export type Reading = Either.Either<Snapshot | undefined, QueryError>
 
 interface Watched {
   readonly id: ActionId
-  /** Each watcher, and whether it has had its first reading. */
+  /** Each watcher, and whether it has had a snapshot. */
   readonly watchers: Map<Inbox<Reading>, boolean>
   latest?: Snapshot | undefined
 }
@@ -36,7 +36,7 @@ const makeHub = (reader: ActionReader["Type"], hints: Hints) =>
           if (Either.isRight(reading)) entry.latest = snapshot
           for (const [inbox, hasStarted] of audiences[index] ?? []) {
             if (!entry.watchers.has(inbox) || (hasStarted && !hasChanged)) continue
-            entry.watchers.set(inbox, true)
+            entry.watchers.set(inbox, snapshot !== undefined)
             inbox.put("", reading)
           }
         })
