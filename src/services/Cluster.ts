@@ -11,6 +11,8 @@ export class VersionExpired extends Data.TaggedError("VersionExpired") {}
 export interface ListPage {
   readonly objects: ReadonlyArray<unknown>
   readonly resourceVersion: string
+  /** About how many objects follow this page, if the server says. */
+  readonly remaining?: number | undefined
 }
 
 /** One event of a watch. A deletion carries the object's last state; a bookmark only moves the version. */
@@ -20,7 +22,7 @@ export interface WatchEvent {
   readonly resourceVersion: string
 }
 
-/** The TaskActions of one namespace, as the API server's JSON. No call retries; each has a deadline. */
+/** The TaskActions of one namespace, as the API server's JSON. Each call has a deadline, and none backs off. */
 export class Cluster extends Context.Tag("flyte-recorder/Cluster")<
   Cluster,
   {

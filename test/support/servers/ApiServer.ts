@@ -127,7 +127,7 @@ export const start = (options: Options = {}) =>
       client,
       /** The path of an administrator's kubeconfig. `client.kubeconfig` writes others. */
       kubeconfig: yield* client.kubeconfig(),
-      etcd: etcd.server,
+      etcd: { ...etcd.server, url: etcd.url },
       /**
        * Discards etcd's history. The server's watch cache keeps its own, so an old version
        * is sure to be answered with 410 only after `restart`, or with `--watch-cache=false`.
