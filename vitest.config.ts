@@ -7,7 +7,7 @@ export default defineConfig({
         test: {
           name: "unit",
           include: ["test/**/*.test.ts"],
-          exclude: ["test/cluster/**"],
+          exclude: ["test/cluster/**", "test/package/**"],
           testTimeout: 60_000,
           hookTimeout: 120_000
         }
@@ -19,6 +19,15 @@ export default defineConfig({
           globalSetup: ["test/cluster/setup.ts"],
           testTimeout: 180_000,
           hookTimeout: 180_000
+        }
+      },
+      {
+        test: {
+          name: "package",
+          include: ["test/package/**/*.test.ts"],
+          globalSetup: ["test/cluster/setup.ts"],
+          testTimeout: 600_000,
+          hookTimeout: 600_000
         }
       }
     ]
