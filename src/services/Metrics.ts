@@ -1,4 +1,4 @@
-import { Metric, MetricBoundaries } from "effect"
+import { Metric, MetricBoundaries, MetricLabel } from "effect"
 
 /** The streams that are open now. */
 export const openStreams = Metric.gauge("flyte_recorder_open_streams", { description: "Watch streams that are open." })
@@ -43,9 +43,22 @@ export const errorsName = "flyte_recorder_errors_total"
 /** Failures, to be labelled with `component` and the error's `tag`. */
 export const errors = counter(errorsName, "Failures, by component and error tag.")
 
+/** The failures that alerts watch for. Any other series of `errors` starts with its first failure. */
+const alertedErrors = [
+  { component: "reporter", tag: "RecordRejected" },
+  { component: "reporter", tag: "RequestRefused" },
+  { component: "reporter", tag: "VerificationFailed" },
+  { component: "reporter", tag: "Defect" },
+  { component: "watch", tag: "Defect" },
+  { component: "receipts", tag: "ClusterUnavailable" }
+]
+
 /** Makes every metric exist at zero, so that a rate or an alert sees its first change. */
 export const register = (): void => {
   for (const metric of [openStreams, reportLag, batchSize, reports, rowsHealed, retries, receipts, unreadable]) {
     metric.unsafeValue([])
+  }
+  for (const { component, tag } of alertedErrors) {
+    errors.unsafeValue([MetricLabel.make("component", component), MetricLabel.make("tag", tag)])
   }
 }

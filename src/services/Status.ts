@@ -15,6 +15,9 @@ const SweepReport = Schema.Struct({
   vanished: Schema.Number
 })
 
+/** What a sweep can find wrong with a row. */
+export const findingKinds = ["missing", "behind", "unexplained", "conflicting", "vanished"] as const
+
 const WatcherStatus = Schema.Struct({
   hasStarted: Schema.Boolean,
   tracked: Schema.Number,
@@ -47,8 +50,8 @@ export const Status = Schema.Struct({
 })
 export type Status = typeof Status.Type
 
-/** Past these a recorder is unhealthy. A quiet watch shows life at least every few minutes, when it is renewed. */
-export const healthLimits = { unreportedMs: 60_000, stalenessMs: 10 * 60_000 } as const
+/** Past these a recorder is unhealthy. A quiet watch still shows life every 15 seconds, when it is renewed. */
+export const healthLimits = { unreportedMs: 60_000, stalenessMs: 120_000 } as const
 
 const probeTimeout = "2 seconds"
 

@@ -1,7 +1,7 @@
 import { Array as Arr, Effect, Metric, type MetricPair, MetricState, Option } from "effect"
 import { collectDefaultMetrics, Registry } from "prom-client"
 import * as Metrics from "../../services/Metrics.js"
-import type { Status } from "../../services/Status.js"
+import { findingKinds, type Status } from "../../services/Status.js"
 
 /** The content type of the text format. */
 export const contentType = Registry.PROMETHEUS_CONTENT_TYPE
@@ -28,8 +28,6 @@ const gauge = (name: string, help: string, value: number, labels: Labels = {}): 
   value
 })
 
-const findings = ["missing", "behind", "unexplained", "conflicting", "vanished"] as const
-
 const watcherSamples = ({ lastSweep: sweep, ...watcher }: NonNullable<Status["watcher"]>): Array<Sample> => [
   gauge("watcher_started", "1 once the watcher has reached the cluster.", Number(watcher.hasStarted)),
   gauge("tracked_actions", "TaskActions that the watcher knows.", watcher.tracked),
@@ -39,7 +37,7 @@ const watcherSamples = ({ lastSweep: sweep, ...watcher }: NonNullable<Status["wa
   gauge("last_sweep_timestamp_seconds", "When the last sweep ended; 0 before one.", (sweep?.finishedAt ?? 0) / 1000),
   gauge("last_sweep_duration_seconds", "How long the last sweep took.", (sweep?.durationMs ?? 0) / 1000),
   gauge("last_sweep_examined_actions", "TaskActions that the last sweep listed.", sweep?.examined ?? 0),
-  ...findings.map((kind) =>
+  ...findingKinds.map((kind) =>
     gauge("last_sweep_findings", "Rows that the last sweep found wrong, by kind.", sweep?.[kind] ?? 0, { kind })
   )
 ]
