@@ -46,7 +46,7 @@ it.scopedLive("records and gets beside 24 slow lists, and cancels them when thei
     yield* runs.record(taskRecord(actionId(), { labels: { slow: "yes" } }))
     yield* Postgres.query(
       url,
-      `create or replace function flyte_recorder.run_label(spec bytea, wanted bytea) returns text
+      `create or replace function flyte_recorder_run_label(spec bytea, wanted bytea) returns text
       language sql as 'select pg_sleep(60)::text'`
     )
     const sleeping = (count) =>
