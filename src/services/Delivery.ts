@@ -1,5 +1,5 @@
 /** The only place where the watcher creates a row. The types here decide when it may. */
-import { Data, Effect } from "effect"
+import { Data, Effect, Schedule } from "effect"
 import type { ActionError, ActionNotFound, RecordError } from "../domain/Errors.js"
 import type { Origin } from "../domain/Report.js"
 import type { TaskAction } from "../domain/TaskAction.js"
@@ -59,6 +59,9 @@ export const deliver = (
 
 /** What to do about each error. A new error does not compile until it has an entry, and none can say "re-record". */
 export type RetryPolicy<E extends { readonly _tag: string }> = { readonly [Tag in E["_tag"]]: "soon" | "later" }
+
+/** What "soon" means. */
+export const quickRetries = Schedule.fromDelays("100 millis", "500 millis", "2 seconds")
 
 /** No failure ends the attempts: the snapshot stays unreported until it is acknowledged. */
 export const retryPolicy: RetryPolicy<DeliveryError> = {

@@ -1,5 +1,5 @@
 import type { ActionId } from "../domain/ActionId.js"
-import { advances, isTerminal, type Phase } from "../domain/Phase.js"
+import { advances, isPresumed, isTerminal, type Phase } from "../domain/Phase.js"
 import type { TaskAction } from "../domain/TaskAction.js"
 
 /** What the watcher remembers of one Kubernetes object. Once all is reported this holds no snapshot, and is small. */
@@ -11,6 +11,9 @@ export interface Entry {
   phase: Phase
   attempts: number
   cacheStatus: number
+  endedAt: number | undefined
+  /** The state is an ABORTED that a sweep presumed, and yields to the true end. */
+  presumed: boolean
   /** The latest snapshot. Dropped only when that very snapshot is acknowledged. */
   unreported: TaskAction | undefined
   /** When the entry last went from reported to unreported. */
@@ -34,6 +37,8 @@ export class Ledger {
   readonly unreported = new Set<Entry>()
   /** Counts the sweep's passes, the one that is running included. */
   pass = 0
+  /** While a list runs, the UIDs that were deleted meanwhile. Its pages may still show them. */
+  goneDuringList: Set<string> | undefined
   /** The identity of the cluster and namespace, once it is known. */
   source: string | undefined
 
@@ -49,7 +54,7 @@ export class Ledger {
   track({ id, name, status, uid }: TaskAction): Entry {
     let entry = this.entries.get(uid)
     if (entry === undefined) {
-      const { attempts, cacheStatus = 0, phase } = status
+      const { attempts, cacheStatus = 0, endedAt, phase } = status
       entry = {
         uid,
         name,
@@ -57,6 +62,8 @@ export class Ledger {
         phase,
         attempts,
         cacheStatus,
+        endedAt,
+        presumed: false,
         unreported: undefined,
         unreportedSince: 0,
         hasRow: false,
@@ -86,6 +93,8 @@ export class Ledger {
     entry.phase = action.status.phase
     entry.attempts = action.status.attempts
     entry.cacheStatus = action.status.cacheStatus ?? 0
+    entry.endedAt = action.status.endedAt
+    entry.presumed = isPresumed(action.status.phase, action.status.abortReason)
     this.unreported.add(entry)
   }
 
@@ -107,6 +116,7 @@ export class Ledger {
   /** Notes that the object no longer exists. */
   markGone(entry: Entry): void {
     entry.isGone = true
+    this.goneDuringList?.add(entry.uid)
     if (entry.unreported === undefined) this.entries.delete(entry.uid)
   }
 

@@ -2,6 +2,7 @@ import { Effect, type Scope } from "effect"
 import { LRUCache } from "lru-cache"
 import { type ActionId, actionKey } from "../domain/ActionId.js"
 import type { TaskAction } from "../domain/TaskAction.js"
+import { survivingDefects } from "./Defect.js"
 import * as FailureLog from "./FailureLog.js"
 import * as Parking from "./Parking.js"
 import { RunService } from "./RunService.js"
@@ -45,6 +46,7 @@ export const make: Effect.Effect<(action: TaskAction) => void, never, RunService
       runs.update({ id, status: { phase: "RUNNING" } }).pipe(
         Effect.as(true),
         Effect.catchTag("ActionNotFound", () => Effect.succeed(false)),
+        survivingDefects,
         Effect.matchEffect({
           onSuccess: (hasRow) => {
             parents.delete(key)

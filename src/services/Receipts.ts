@@ -5,6 +5,7 @@ import type { OpenAction } from "../domain/Report.js"
 import type { TaskAction } from "../domain/TaskAction.js"
 import { probing } from "./Backoff.js"
 import { Cluster } from "./Cluster.js"
+import { survivingDefects } from "./Defect.js"
 import * as FailureLog from "./FailureLog.js"
 import * as Metrics from "./Metrics.js"
 import { RunService } from "./RunService.js"
@@ -41,6 +42,7 @@ export const make = (options: {
 
     const label = (action: OpenAction) =>
       cluster.label(action, receiptLabels(mode, action.uid)).pipe(
+        survivingDefects,
         Effect.tap(() => void pending.delete(action.uid)),
         Effect.zipRight(Metric.increment(Metrics.receipts)),
         // To the back of the line, so that an object which always fails blocks no other.
@@ -67,6 +69,7 @@ export const make = (options: {
       yield* hasPending.await
       yield* Effect.repeat(Effect.sync(options.isBusy), { schedule: givingWay, while: (isBusy) => isBusy })
       yield* writeBatch.pipe(
+        survivingDefects,
         Effect.tapError((error) => log.failed(error)),
         Effect.retry(probing)
       )

@@ -1,7 +1,7 @@
 import { Cause, Clock, Effect, Hash, Metric, Option, Queue, Schedule, type Scope } from "effect"
 import { actionKey, actionPath } from "../domain/ActionId.js"
 import type { TaskAction } from "../domain/TaskAction.js"
-import { deliver, type Delivered, type DeliveryError, retryPolicy } from "./Delivery.js"
+import { deliver, type Delivered, type DeliveryError, quickRetries, retryPolicy } from "./Delivery.js"
 import * as FailureLog from "./FailureLog.js"
 import type { Entry, Ledger } from "./Ledger.js"
 import * as Metrics from "./Metrics.js"
@@ -16,8 +16,6 @@ const backlogLimit = 4_096
 
 /** How long closing waits for the last reports. */
 const drainGrace = "10 seconds"
-
-const quickRetries = Schedule.fromDelays("100 millis", "500 millis", "2 seconds")
 
 /** Gets every unreported snapshot of a ledger acknowledged. */
 export interface Reporter {

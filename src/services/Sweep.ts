@@ -1,7 +1,10 @@
 import { Clock, Effect, Predicate, Stream } from "effect"
 import type { QueryError } from "../domain/Errors.js"
+import { isTerminal } from "../domain/Phase.js"
+import type { TaskAction } from "../domain/TaskAction.js"
 import { Cluster, type ClusterUnavailable, type ListPage } from "./Cluster.js"
 import { comparePage } from "./ComparePage.js"
+import { quickRetries } from "./Delivery.js"
 import type { Intake } from "./Intake.js"
 import type { RunService } from "./RunService.js"
 import { closeVanished } from "./Vanished.js"
@@ -47,31 +50,49 @@ export const sweep = (
     const cluster = yield* Cluster
     const startedAt = yield* Clock.currentTimeMillis
     const found = { examined: 0, missing: 0, behind: 0, unexplained: 0, conflicting: 0 }
+    const { ledger } = intake
+    const overtaken: Array<TaskAction> = []
+    const stillExists = ({ uid }: TaskAction) => ledger.goneDuringList?.has(uid) !== true
     let failure: QueryError | undefined
     yield* identify(intake)
-    intake.ledger.pass++
+
+    const check = (actions: ReadonlyArray<TaskAction>) =>
+      failure !== undefined
+        ? Effect.succeed(undefined)
+        : comparePage(actions).pipe(
+            Effect.retry(quickRetries),
+            Effect.catchAll((error) => Effect.sync(() => void (failure = error)))
+          )
 
     const examine = (page: ListPage) =>
       Effect.gen(function* () {
         yield* onPage(page)
-        yield* intake.awaitRoom
         const actions = (yield* intake.read(page.objects)).filter(Predicate.isNotUndefined)
         found.examined += page.objects.length
-        const comparisons =
-          failure === undefined
-            ? yield* Effect.catchAll(comparePage(actions), (error) => Effect.sync(() => void (failure = error)))
-            : undefined
-        // With the run service away the list still goes on, so that what is deleted meanwhile is not lost.
-        if (comparisons === undefined) return actions.forEach(intake.changed)
+        // A page that cannot be checked, or whose pass is cut short, may be the last that is seen of its objects.
+        const reportUnchecked = Effect.sync(() => actions.filter(stillExists).forEach(intake.changed))
+        const comparisons = yield* Effect.onError(
+          Effect.zipRight(intake.awaitRoom, check(actions)),
+          () => reportUnchecked
+        )
+        if (comparisons === undefined) return yield* reportUnchecked
         for (const comparison of comparisons) {
-          const { verdict } = comparison
+          const { action, row, verdict } = comparison
+          if (!stillExists(action)) continue
           if (intake.compared(comparison) && verdict !== "agrees") found[verdict]++
+          if (verdict === "conflicting" && isTerminal(action.status.phase) && row && !isTerminal(row.phase)) {
+            overtaken.push(action)
+          }
         }
       })
 
-    yield* Stream.runForEach(cluster.list, examine)
+    ledger.pass++
+    ledger.goneDuringList = new Set()
+    yield* Stream.runForEach(cluster.list, examine).pipe(
+      Effect.ensuring(Effect.sync(() => (ledger.goneDuringList = undefined)))
+    )
     if (failure !== undefined) return yield* Effect.fail(failure)
-    const vanished = yield* closeVanished(intake)
+    const vanished = yield* closeVanished(intake, overtaken)
     const finishedAt = yield* Clock.currentTimeMillis
     return { ...found, vanished, finishedAt, durationMs: finishedAt - startedAt }
   })

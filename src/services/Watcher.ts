@@ -2,6 +2,7 @@ import { Chunk, Clock, Context, Deferred, Duration, Effect, Iterable, Layer, Opt
 import type { ReceiptMode } from "../domain/Receipt.js"
 import { backoffUpTo, probing } from "./Backoff.js"
 import { Cluster, type VersionExpired, type WatchEvent } from "./Cluster.js"
+import { survivingDefects } from "./Defect.js"
 import * as FailureLog from "./FailureLog.js"
 import * as Intake from "./Intake.js"
 import { awaitAnswer } from "./Probe.js"
@@ -86,13 +87,15 @@ const make = (options: WatcherOptions) =>
           Stream.runForEachChunk((chunk) =>
             Effect.gen(function* () {
               const events = Chunk.toReadonlyArray(chunk)
-              yield* handle(events)
+              // Moved first, so that an event which throws cannot stop the watch for good. The sweep makes up for it.
               version = events.at(-1)?.resourceVersion || version
+              yield* handle(events)
               yield* Effect.all([markAlive, watchLog.recovered, intake.awaitRoom])
             })
           ),
           Effect.zipRight(Effect.zipRight(markAlive, watchLog.recovered)),
-          Effect.catchTag("ClusterUnavailable", (error) => watchLog.failed(error))
+          survivingDefects,
+          Effect.catchTag("ClusterUnavailable", "Defect", (error) => watchLog.failed(error))
         )
       )
 
@@ -106,9 +109,10 @@ const make = (options: WatcherOptions) =>
           return Effect.asVoid(Deferred.succeed(listed, resourceVersion))
         })
       }).pipe(
+        survivingDefects,
         Effect.tapError((error) => sweepLog.failed(error)),
         Effect.retry({ schedule: probing, while: () => !gotPage }),
-        Effect.tapError((error) => (error._tag === "ClusterUnavailable" ? Effect.void : awaitAnswer)),
+        Effect.tapError((error) => (error._tag === "ClusterUnavailable" ? Effect.void : survivingDefects(awaitAnswer))),
         Effect.retry(backoffUpTo("30 seconds")),
         Effect.tap((report) => {
           const mended = report.missing + report.behind + report.unexplained + report.vanished
@@ -128,11 +132,7 @@ const make = (options: WatcherOptions) =>
         Schedule.spaced(options.sweepInterval ?? watcherDefaults.sweepInterval)
       )
       yield* Effect.raceFirst(sweeps, Deferred.await(listed).pipe(Effect.tap(markAlive), Effect.flatMap(follow)))
-    }).pipe(
-      Effect.catchTag("VersionExpired", () => Effect.logInfo("The watch's version has expired; listing again")),
-      // A watcher that died in silence would be the very fault that it exists to prevent.
-      Effect.catchAllDefect((defect) => watchLog.failed({ _tag: "Defect", message: String(defect) }))
-    )
+    }).pipe(Effect.catchTag("VersionExpired", () => Effect.logInfo("The watch's version has expired; listing again")))
     yield* Effect.forkScoped(Effect.interruptible(reconnecting(listAndWatch)))
 
     return Watcher.of({

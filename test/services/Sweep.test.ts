@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Stream } from "effect"
 import { loseRow } from "../../src/layers/memory/Faults.js"
-import { actionId, taskRecord } from "../support/Records.js"
+import { actionId, epoch, taskRecord } from "../support/Records.js"
 import { pass, scenario } from "../support/Watching.js"
 
 const silently = { silently: true }
@@ -68,7 +68,90 @@ describe("the sweep", () => {
   )
 })
 
+describe("a list that is overtaken", () => {
+  const slowChecks = { runs: (runs) => ({ check: (ids) => Effect.delay(runs.check(ids), "1 second") }) }
+
+  it.effect(
+    "does not bring back an object whose deletion the watch has reported",
+    scenario(function* ({ apply, remove, start, writes }) {
+      yield* apply("a0", "RUNNING")
+      const watcher = yield* start({}, slowChecks)
+      yield* Effect.all([remove("a0"), pass("1 second")])
+      expect(yield* writes("a0")).toEqual(["record ok"])
+      expect(yield* watcher.status).toMatchObject({ tracked: 0, lastSweep: { conflicting: 0 } })
+    })
+  )
+
+  it.effect(
+    "keeps the page that it was checking when the watch's version expires",
+    scenario(function* ({ apply, cluster, remove, row, start }) {
+      yield* Effect.all([apply("a0", "SUCCEEDED"), start({}, slowChecks)])
+      yield* Effect.all([remove("a0", silently), cluster.compact, cluster.disconnect, pass("10 seconds")])
+      expect((yield* row("a0"))?.phase).toBe("SUCCEEDED")
+    })
+  )
+})
+
+describe("a check that fails once", () => {
+  it.effect(
+    "is repeated, and does not cause every TaskAction to be written again",
+    scenario(function* ({ apply, faults, start, writes }) {
+      yield* apply("a0", "SUCCEEDED")
+      yield* (yield* start()).stop
+      yield* Effect.all([faults.inject({ kind: "outage", times: 1 }), start(), pass("1 minute")])
+      expect(yield* writes("a0")).toEqual(["record ok"])
+    })
+  )
+})
+
 describe("vanished actions", () => {
+  it.effect(
+    "gives a row that a restore set back the end that was seen, not a presumed one",
+    scenario(function* ({ apply, remove, row, runs, start }) {
+      yield* Effect.all([apply("a0", "SUCCEEDED", { endedAt: epoch + 7000 }), start(), loseRow(actionId())])
+      yield* runs.record(taskRecord(actionId(), { status: { phase: "RUNNING", startedAt: epoch } }))
+      yield* Effect.all([remove("a0", silently), pass("5 minutes")])
+      expect(yield* row("a0")).toMatchObject({ phase: "SUCCEEDED", endedAt: epoch + 7000 })
+    })
+  )
+
+  it.effect(
+    "names a row that was lost and whose TaskAction is gone too",
+    scenario(function* ({ apply, logs, remove, start }) {
+      yield* Effect.all([
+        apply("a0", "SUCCEEDED"),
+        start(),
+        loseRow(actionId()),
+        remove("a0", silently),
+        pass("5 minutes")
+      ])
+      expect(logs).toContainEqual(expect.objectContaining({ level: "WARN", action: "flytesnacks/development/run1/a0" }))
+    })
+  )
+
+  it.effect(
+    "replaces a presumed end that is still unreported with the true one from a watch that lags",
+    scenario(function* ({ apply, faults, remove, row, start }) {
+      const lagging = (real) => ({
+        watch: (version) => Stream.tap(real.watch(version), () => Effect.sleep("6 minutes"))
+      })
+      yield* Effect.all([apply("a0", "RUNNING"), faults.inject({ kind: "outage", when: ({ id }) => id !== undefined })])
+      yield* Effect.all([start({}, { cluster: lagging }), apply("a0", "SUCCEEDED"), remove("a0", silently)])
+      yield* Effect.all([pass("6 minutes"), faults.clear, pass("5 seconds")])
+      expect((yield* row("a0")).phase).toBe("SUCCEEDED")
+    })
+  )
+
+  it.effect(
+    "lets a finished object's end in when an older namesake's late write left the row in a later attempt",
+    scenario(function* ({ apply, row, runs, start }) {
+      yield* Effect.all([apply("a0", "RUNNING"), start()])
+      yield* runs.update({ id: actionId(), status: { phase: "RUNNING", attempts: 3 } })
+      yield* Effect.all([apply("a0", "SUCCEEDED"), pass("5 minutes")])
+      expect((yield* row("a0")).phase).toBe("SUCCEEDED")
+    })
+  )
+
   it.effect(
     "closes a row whose TaskAction was deleted while no watcher ran, and no other",
     scenario(function* ({ apply, remove, row, runs, start }) {

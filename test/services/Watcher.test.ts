@@ -3,7 +3,7 @@ import { Effect } from "effect"
 import { loseRow } from "../../src/layers/memory/Faults.js"
 import { conditionAction, taskAction } from "../../src/layers/memory/TaskActionBuilder.js"
 import { actionId, epoch } from "../support/Records.js"
-import { pass, scenario } from "../support/Watching.js"
+import { dyingOnce, pass, scenario } from "../support/Watching.js"
 
 const names = (count) => Array.from({ length: count }, (_, index) => `n${index}`)
 const isWrite = ({ method }) => method === "record" || method === "update"
@@ -227,6 +227,37 @@ describe("retries", () => {
         watcher.stop
       ])
       expect((yield* row("a0")).phase).toBe("SUCCEEDED")
+    })
+  )
+})
+
+describe("a defect", () => {
+  it.effect(
+    "in a sweep does not move the watch past a deletion",
+    scenario(function* ({ apply, remove, row, start }) {
+      yield* apply("a0", "RUNNING")
+      yield* start({}, { runs: (runs) => ({ listOpen: dyingOnce(runs.listOpen) }) })
+      yield* Effect.all([apply("a0", "SUCCEEDED"), remove("a0"), pass("1 minute")])
+      expect((yield* row("a0")).phase).toBe("SUCCEEDED")
+    })
+  )
+
+  it.effect(
+    "in a promotion is logged, and the promotion is tried again",
+    scenario(function* ({ apply, logs, row, start }) {
+      yield* start({}, { runs: (runs) => ({ update: dyingOnce(runs.update) }) })
+      yield* Effect.all([apply("a0", "QUEUED"), pass(), apply("n1", "QUEUED"), pass("5 seconds")])
+      expect((yield* row("a0")).phase).toBe("RUNNING")
+      expect(logs).toContainEqual(expect.objectContaining({ component: "promotion", error: "Defect" }))
+    })
+  )
+
+  it.effect(
+    "in a receipt does not stop the receipts",
+    scenario(function* ({ apply, labels, start }) {
+      yield* start({ receipt: "own" }, { cluster: (cluster) => ({ label: dyingOnce(cluster.label) }) })
+      yield* Effect.all([apply("a0", "SUCCEEDED"), pass("5 seconds")])
+      expect(yield* labels("a0")).toHaveProperty([receipt], "true")
     })
   )
 })

@@ -3,6 +3,7 @@ import { Faults } from "../../src/layers/memory/Faults.js"
 import { MemoryCluster } from "../../src/layers/memory/MemoryCluster.js"
 import { taskAction } from "../../src/layers/memory/TaskActionBuilder.js"
 import * as TestRecorder from "../../src/layers/memory/TestRecorder.js"
+import { Cluster } from "../../src/services/Cluster.js"
 import { RunService } from "../../src/services/RunService.js"
 import * as Watcher from "../../src/services/Watcher.js"
 import { collectLogs } from "./Logs.js"
@@ -10,6 +11,12 @@ import { actionId } from "./Records.js"
 
 /** Lets every fiber run until it waits, and moves the test clock on. */
 export const pass = (duration = 0) => Effect.zipRight(TestClock.adjust(duration), TestClock.adjust(0))
+
+/** The function, but for its first call, which throws as a bug would. */
+export const dyingOnce = (real) => {
+  let calls = 0
+  return (...args) => (calls++ === 0 ? Effect.die("a bug") : real(...args))
+}
 
 const controls = Effect.gen(function* () {
   const [cluster, faults, runs, scope] = [yield* MemoryCluster, yield* Faults, yield* RunService, yield* Effect.scope]
@@ -32,10 +39,14 @@ const controls = Effect.gen(function* () {
       Effect.map(faults.calls, (calls) =>
         calls.filter(({ id }) => id?.name === name).map(({ method, outcome }) => `${method} ${outcome}`)
       ),
-    start: (options?: Watcher.WatcherOptions) =>
+    /** Starts a watcher. `changes` replaces methods of the services as this watcher sees them. */
+    start: (options?: Watcher.WatcherOptions, changes: { runs?; cluster? } = {}) =>
       Effect.gen(function* () {
         const own = yield* Scope.fork(scope, { _tag: "Sequential" })
-        const context = yield* Layer.buildWithScope(Watcher.layer(options), own)
+        const context = yield* Layer.buildWithScope(Watcher.layer(options), own).pipe(
+          Effect.updateService(RunService, (real) => ({ ...real, ...changes.runs?.(real) })),
+          Effect.updateService(Cluster, (real) => ({ ...real, ...changes.cluster?.(real) }))
+        )
         yield* pass()
         return {
           status: Effect.provide(
