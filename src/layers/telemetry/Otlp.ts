@@ -30,14 +30,26 @@ const client = Effect.map(HttpClient.HttpClient, (http) => {
   )
 })
 
-/** The library would export every span. A caller that has decided against a trace is followed. */
-const followingSampling = (exporting: Tracer.Tracer, silent: Tracer.Tracer) =>
+/** A stream can last for days, and so can a fiber that it started. Their later work is not added to its trace. */
+const longestParentNanos = 60_000_000_000n
+
+const isWanted = (name: string, parent: Tracer.AnySpan | undefined, startTime: bigint): boolean => {
+  // @effect/sql makes a span for every statement, also for those of the background.
+  if (parent === undefined) return !name.startsWith("sql.")
+  if (!parent.sampled || parent._tag === "ExternalSpan") return parent.sampled
+  return parent.status._tag === "Started" && startTime - parent.status.startTime < longestParentNanos
+}
+
+/** The library would export every span, even in a trace that its caller has decided against. */
+const sampling = (exporting: Tracer.Tracer, silent: Tracer.Tracer) =>
   Tracer.make({
     context: (run) => run(),
-    span: (name, parent, ...rest) =>
-      Option.exists(parent, ({ sampled }) => !sampled)
-        ? Object.assign(silent.span(name, parent, ...rest), { sampled: false })
-        : exporting.span(name, parent, ...rest)
+    span: (...start) => {
+      const [name, parent, , , startTime] = start
+      return isWanted(name, Option.getOrUndefined(parent), startTime)
+        ? exporting.span(...start)
+        : Object.assign(silent.span(...start), { sampled: false })
+    }
   })
 
 /** Exports spans in batches, and the last ones when its scope closes. A collector that is away delays no call. */
@@ -49,7 +61,7 @@ export const layer = ({ endpoint, headers, serviceName }: Options): Layer.Layer<
       resource: { serviceName, serviceVersion: manifest.version },
       shutdownTimeout: "1 second"
     })
-    return Layer.setTracer(followingSampling(exporting, yield* Effect.tracer))
+    return Layer.setTracer(sampling(exporting, yield* Effect.tracer))
   }).pipe(
     Effect.provideServiceEffect(HttpClient.HttpClient, client),
     Layer.unwrapScoped,
