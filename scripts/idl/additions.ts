@@ -5,11 +5,17 @@
 export interface Additions {
   /** Fields by message. A message that does not exist yet is created. */
   readonly messages: Record<string, ReadonlyArray<string>>
+  /** Today's names of fields that the package knows by another, as `Message.old_name`. */
+  readonly renames?: Record<string, string>
   /** Values by enum. An enum that does not exist yet is created. */
   readonly enums?: Record<string, Record<string, number>>
   /** Unary methods by service. `Name` takes a `NameRequest` and gives a `NameResponse`. */
   readonly services?: Record<string, ReadonlyArray<string>>
 }
+
+/** Enum values that share a prefix and count up from `first`. */
+const numbered = (first: number, prefix: string, names: string) =>
+  Object.fromEntries(names.split(" ").map((name, index) => [prefix + name, first + index]))
 
 /** Fields that Flyte's server has gained since the package was published, by file. */
 export const upstream: Record<string, Additions> = {
@@ -18,7 +24,24 @@ export const upstream: Record<string, Additions> = {
     messages: {},
     enums: { "Filter.Function": { VALUE_NOT_IN: 9, EXISTS: 15, NOT_EXISTS: 16 } }
   },
-  // These change a task spec's digest, which is computed over field names.
+  "flyteidl2/common/cache.proto": {
+    messages: { CacheMetadata: ["common.ActionAttemptIdentifier source_action_attempt = 1"] }
+  },
+  "flyteidl2/common/run.proto": {
+    messages: { Relation: ["common.RunIdentifier related_to = 1", "common.RelationType relation_type = 2"] },
+    enums: {
+      RelationType: numbered(0, "RELATION_TYPE_", "UNSPECIFIED RERUN RECOVER SPAWN TRIGGERED ON_ARTIFACT")
+    }
+  },
+  // These three files change a task spec's digest, which is computed over field names.
+  "flyteidl2/core/artifact_id.proto": {
+    messages: {
+      ArtifactVersionId: ["core.ArtifactKey key = 1", "string version = 2"],
+      TimePartition: ["string key = 3"]
+    },
+    enums: { Granularity: { WEEK: 5 } }
+  },
+  "flyteidl2/core/literals.proto": { messages: { Literal: ["core.ArtifactVersionId artifact_id = 9"] } },
   "flyteidl2/core/tasks.proto": {
     messages: {
       ReusePolicy: [
@@ -29,20 +52,52 @@ export const upstream: Record<string, Additions> = {
         "google.protobuf.Duration scaledown_ttl = 5",
         "core.ReusePolicy.Scope scope = 6"
       ],
-      TaskTemplate: ["core.ReusePolicy reuse_policy = 19"],
-      TaskMetadata: ["bool produces_artifacts = 23"],
+      TaskTemplate: ["core.ReusePolicy reuse_policy = 19", "core.WorkerKind worker_kind = 20"],
+      TaskMetadata: ["bool produces_artifacts = 23", "google.protobuf.Duration cache_max_age = 24"],
+      GPUAccelerator: ["core.AcceleratorModel accelerator_model = 5"],
       DataLoadingConfig: ["core.DataLoadingConfig.FileInputLayout file_input_layout = 6"]
     },
     enums: {
       "ReusePolicy.Scope": { GLOBAL: 0, RUN: 1 },
-      "DataLoadingConfig.FileInputLayout": { DIRECT: 0, NAMED_DIR: 1 }
+      "DataLoadingConfig.FileInputLayout": { DIRECT: 0, NAMED_DIR: 1 },
+      WorkerKind: numbered(0, "WORKER_KIND_", "UNSPECIFIED SANDBOX"),
+      AcceleratorModel: {
+        ACCELERATOR_MODEL_UNSPECIFIED: 0,
+        ...numbered(1, "NVIDIA_", "K80 M60 P4 P100 V100 T4 A10 A10G A100 A100_80GB L4 L40S"),
+        ...numbered(13, "NVIDIA_", "H100 H100_MEGA_80GB H200 B200 GB200 GB10 RTX_PRO_6000 RTX_PRO_4500"),
+        ...numbered(100, "GOOGLE_TPU_", "V5E V5P V6E"),
+        ...numbered(200, "AMAZON_", "INF1 INF2 TRN1 TRN1N TRN2 TRN2U"),
+        ...numbered(300, "AMD_", "MI100 MI210 MI250 MI250X MI300A MI300X MI325X MI350X MI355X"),
+        HABANA_GAUDI1: 400
+      }
     }
   },
   "flyteidl2/core/execution.proto": {
     messages: { LogContext: ["string pod_name_prefix = 4", "repeated string pod_name_prefixes = 5"] }
   },
-  "flyteidl2/workflow/run_definition.proto": {
+  "flyteidl2/task/run.proto": {
+    renames: { "RunSpec.cluster": "queue" },
     messages: {
+      Recover: ["repeated string force_rerun_actions = 1"],
+      RunSpec: [
+        "google.protobuf.Timestamp run_start_time = 12",
+        "uint32 max_action_concurrency = 13",
+        "string run_base_dir = 14",
+        "common.RunIdentifier related_to = 15",
+        "string cluster_pool = 16",
+        "task.TaskSpecSource task_spec_source = 17",
+        "common.Relation relation = 18",
+        "task.Recover recover = 19"
+      ]
+    },
+    enums: { TaskSpecSource: numbered(0, "TASK_SPEC_SOURCE_", "UNSPECIFIED DEPLOYED EPHEMERAL") }
+  },
+  "flyteidl2/workflow/run_definition.proto": {
+    renames: { "TaskAction.cluster": "queue" },
+    messages: {
+      ErrorInfo: ["string code = 3"],
+      ActionAttempt: ["common.CacheMetadata cache_metadata = 14"],
+      ActionEvent: ["common.CacheMetadata cache_metadata = 16"],
       Run: ["map<string,string> labels = 2"],
       ConditionActionMetadata: ["core.LiteralType type = 5"],
       SignalInfo: ["common.EnrichedIdentity signalled_by = 1", "core.Literal output = 2"],

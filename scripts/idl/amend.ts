@@ -99,6 +99,12 @@ const addField = (
 
 /** Writes the additions into the descriptor of `file`, which is one of `files`. */
 export const amend = (files: ReadonlyArray<FileDescriptorProto>, file: FileDescriptorProto, additions: Additions) => {
+  for (const [path, name] of Object.entries(additions.renames ?? {})) {
+    const [owner = path, oldName] = path.split(".")
+    const field = messageIn(file.messageType, owner).field.find((field) => field.name === oldName)
+    if (field === undefined) throw new Error(`There is no ${path}: remove it from the renames`)
+    Object.assign(field, { name, jsonName: Str.snakeToCamel(name) })
+  }
   for (const name of Object.keys(additions.messages)) messageIn(file.messageType, name)
   for (const [path, values] of Object.entries(additions.enums ?? {})) {
     const [outer = path, inner] = path.split(".")
