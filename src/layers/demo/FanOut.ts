@@ -28,7 +28,7 @@ const storesPerRegion = 6
 
 const mishaps: Readonly<Record<string, Partial<Planned>>> = {
   "north-2": { retry: 5, end: 11 },
-  "south-4": { retry: 9, end: 13, error: "ValueError: the store has 9 days of sales, and the model needs 28" }
+  "south-4": { end: 10, error: "ValueError: the store has 9 days of sales, and the model needs 28" }
 }
 
 const region = (name: string, index: number): ReadonlyArray<Planned> => {

@@ -43,4 +43,5 @@ it("moves an action between phase filters, and counts it once however often it i
   tree.apply([entry("a0"), entry("b", "a0", ActionPhase.FAILED), entry("c", "a0")])
   expect(outline(tree, failed)).toEqual(["a0", "-b"])
   expect(tree.totals).toEqual({ [ActionPhase.RUNNING]: 2, [ActionPhase.FAILED]: 1 })
+  expect(tree.open).toBe(2)
 })

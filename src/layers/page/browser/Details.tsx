@@ -28,6 +28,11 @@ const read = (actionId: Id) => (signal: AbortSignal) =>
     }
   )
 
+const close = () => {
+  go({ ...place.value, action: undefined })
+  document.querySelector<HTMLElement>("[role=tree]")?.focus()
+}
+
 const Facts = ({ details }: { details: ActionDetails }) => {
   const { metadata, status } = details
   const action = summaryOf(details)
@@ -90,7 +95,7 @@ export const Details = ({ id, known }: { id: Id; known: Summary | undefined }) =
         <h2>
           <bdi>{known?.title}</bdi> <bdi class="id">{id.name}</bdi>
         </h2>
-        <button aria-label="Close details" onClick={() => go({ ...place.value, action: undefined })}>
+        <button aria-label="Close details" onClick={close}>
           <Icon name="close" />
         </button>
       </header>

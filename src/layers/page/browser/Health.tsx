@@ -30,7 +30,7 @@ const verdictOf = ({ value: status, error }: Feed<Status>): readonly [Look, stri
   if (unreadable > 0) return [warning("Not all was readable"), `The log names ${counted(unreadable, "snapshot")}.`]
   return [
     { label: "Nothing is missing", icon: "check", tone: "good" },
-    `Watching ${counted(watcher.tracked, "TaskAction")}.`
+    `As of the last sweep. Watching ${counted(watcher.tracked, "TaskAction")}.`
   ]
 }
 

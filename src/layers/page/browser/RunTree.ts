@@ -101,10 +101,10 @@ export class RunTree {
     return node
   }
 
-  private tally({ phase, end }: Summary, change: number): void {
+  private tally({ phase, isOpen }: Summary, change: number): void {
     this.totals[phase] = (this.totals[phase] ?? 0) + change
     this.size += change
-    if (end === undefined) this.open += change
+    if (isOpen) this.open += change
   }
 
   private link(node: TreeNode, parentName: string): void {

@@ -7,6 +7,8 @@ import { duration } from "./Format.js"
 export interface Span {
   readonly start: number | undefined
   readonly end: number | undefined
+  /** Whether it is still going. A row may have ended without a time. */
+  readonly isOpen: boolean
 }
 
 /** What a line shows of an action. It is far smaller than the message, of which a tree would hold 50,000. */
@@ -19,15 +21,25 @@ export interface Summary extends Span {
   readonly attempts: number
 }
 
-/** The times of an action or an attempt. */
-export const spanOf = ({ startTime, endTime }: Partial<Pick<ActionStatus, "startTime" | "endTime">> = {}): Span => ({
+// The domain's `isTerminal` would bring Effect's Schema into the bundle.
+const { ABORTED, FAILED, RECOVERED, SUCCEEDED, TIMED_OUT } = ActionPhase
+const endings = new Set<ActionPhase | undefined>([ABORTED, FAILED, RECOVERED, SUCCEEDED, TIMED_OUT])
+
+type Timed = Partial<Pick<ActionStatus, "phase" | "startTime" | "endTime">>
+
+/** The times of an action, an attempt or one of its phases. */
+export const spanOf = ({ phase, startTime, endTime }: Timed = {}): Span => ({
   start: startTime && timestampMs(startTime),
-  end: endTime && timestampMs(endTime)
+  end: endTime && timestampMs(endTime),
+  isOpen: endTime === undefined && !endings.has(phase)
 })
 
-/** How long it took, or has taken so far. */
-export const elapsed = ({ start, end }: Span, now: number): string =>
-  start === undefined ? "" : duration(end === undefined ? Math.floor((now - start) / 1000) * 1000 : end - start)
+/** How long it took, or has taken so far. Empty if that is not known. */
+export const elapsed = ({ start, end, isOpen }: Span, now: number): string => {
+  if (start === undefined) return ""
+  if (isOpen) return duration(Math.floor((now - start) / 1000) * 1000)
+  return end === undefined ? "" : duration(end - start)
+}
 
 /** Reads an action, or its details. */
 export const summaryOf = ({ id, metadata, status }: Pick<Action, "id" | "metadata" | "status">): Summary => {

@@ -19,13 +19,13 @@ export interface Timeline {
   readonly now: number
 }
 
-const Bar = ({ span: { start, end }, timeline }: { span: Span; timeline: Timeline }) =>
+const Bar = ({ span: { start, end, isOpen }, timeline }: { span: Span; timeline: Timeline }) =>
   start !== undefined && (
     <span
-      class={end === undefined ? "bar open" : "bar"}
+      class={isOpen ? "bar open" : "bar"}
       style={{
         left: percent((start - timeline.start) / timeline.length),
-        width: percent(Math.max((end ?? timeline.now) - start, 0) / timeline.length)
+        width: percent(Math.max((isOpen ? timeline.now : (end ?? start)) - start, 0) / timeline.length)
       }}
     />
   )
@@ -81,7 +81,7 @@ export const TreeRow = ({ node, index, id, isSelected, timeline, onSelect, onTog
         </span>
         <bdi class="title">{action?.title ?? name}</bdi>
         {action && action.title !== name && <bdi class="id">{name}</bdi>}
-        {action && action.attempts > 1 && <span class="tag">attempt {action.attempts}</span>}
+        {action && action.attempts > 1 && <span class="tag wide">attempt {action.attempts}</span>}
         {counts && node.children.length > 0 && <Counts counts={counts} />}
       </span>
       <Badge look={look} />
