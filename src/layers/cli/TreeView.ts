@@ -12,7 +12,7 @@ export interface View {
   readonly notice: (text: string | undefined) => Effect.Effect<void>
 }
 
-const redrawInterval = "250 millis"
+const redrawInterval = "500 millis"
 
 const explainedJson = (action: Explained) => ({ ...actionJson(action), error: action.error })
 
