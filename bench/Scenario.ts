@@ -1,0 +1,101 @@
+import { Data, Effect, type Scope } from "effect"
+import * as Recorder from "../test/support/Recorder.js"
+import type { ApiServer } from "../test/support/servers/ApiServer.js"
+import * as Postgres from "../test/support/servers/Postgres.js"
+import * as Flyte from "./peer/Flyte.js"
+import { cpuMicros } from "./Usage.js"
+
+/** Who is measured. `limit` is the same work with the service taken out. */
+export type Subject = "recorder" | "flyte" | "limit"
+
+/** The servers of one benchmark run, and its settings. */
+export interface Lab {
+  readonly postgres: Postgres.Postgres
+  readonly api: ApiServer
+  /** The path of Flyte's binary. */
+  readonly peer: string | undefined
+  /** A size, times `--scale`. */
+  readonly sized: (count: number) => number
+  /** Node's flags for the recorder, such as `--cpu-prof`. */
+  readonly nodeArgs: ReadonlyArray<string>
+}
+
+/** One measured figure. */
+export interface Figure {
+  readonly name: string
+  readonly unit: string
+  readonly value: number
+  /** How many times better than Flyte it should be. */
+  readonly target?: number | undefined
+  /** Microseconds of CPU for each unit of work: the service's, and the load generator's. */
+  readonly cpu?: { readonly service: number; readonly generator: number } | undefined
+}
+
+/** One run by one subject. */
+export type Measure = Effect.Effect<ReadonlyArray<Figure>, unknown, Scope.Scope>
+
+/** A piece of work. Its effect prepares what all runs share, and gives each subject's measurement. */
+export interface Scenario {
+  readonly name: string
+  readonly prepare: (lab: Lab) => Effect.Effect<Partial<Record<Subject, Measure>>, unknown, Scope.Scope>
+}
+
+/** The measurements of the two services, which do the same work. */
+export const both = (measure: (subject: "recorder" | "flyte") => Measure) => ({
+  recorder: measure("recorder"),
+  flyte: measure("flyte")
+})
+
+/** A run left rows or replies other than those that its work should give, so its figures are void. */
+export class WrongResult extends Data.TaggedError("WrongResult")<{ readonly message: string }> {}
+
+/** Fails unless a count is as expected. */
+export const expectCount = (what: string, found: number, expected: number) =>
+  found === expected ? Effect.void : new WrongResult({ message: `${what}: found ${found}, expected ${expected}` })
+
+/** Counts the rows of a `from` clause. */
+export const countRows = (databaseUrl: string, from: string) =>
+  Effect.map(Postgres.query(databaseUrl, `select count(*)::int from ${from}`), ([row]) => Number(row?.count))
+
+/** An empty database. Its pages are flushed when it is dropped, so that the next run does not pay for them. */
+export const freshDatabase = ({ postgres }: Lab) =>
+  Effect.acquireRelease(postgres.createDatabase, (url) =>
+    Effect.orDie(Effect.zipRight(Postgres.dropDatabase(url), Postgres.query(postgres.url, "checkpoint")))
+  )
+
+/** Starts a service on a database. With `watching`, the recorder also watches that namespace, as Flyte always does. */
+export const startService = (
+  lab: Lab,
+  subject: "recorder" | "flyte",
+  databaseUrl: string,
+  watching?: { readonly namespace: string; readonly flags?: ReadonlyArray<string> }
+): Effect.Effect<{ readonly url: string; readonly pid: number }, unknown, Scope.Scope> => {
+  const { kubeconfig } = lab.api
+  if (subject === "flyte") {
+    return Flyte.start({ binary: lab.peer ?? "", databaseUrl, kubeconfig, namespace: watching?.namespace ?? "default" })
+  }
+  const watch = watching
+    ? ["--namespace", watching.namespace, "--kubeconfig", kubeconfig, ...(watching.flags ?? [])]
+    : []
+  return startRecorder(lab, ["--database-url", databaseUrl, ...watch])
+}
+
+/** Starts `serve`, logging warnings only, as the peer does. */
+export const startRecorder = ({ nodeArgs }: Lab, flags: ReadonlyArray<string>) =>
+  Recorder.start(["serve", ...flags], { nodeArgs, env: { FLYTE_RECORDER_LOG_LEVEL: "warn" } }).pipe(
+    Effect.flatMap(({ pid, url }) => Effect.map(pid, (pid) => ({ pid, url })))
+  )
+
+/** Times `count` units of work against the service with this process id. */
+export const rate = (pid: number, count: number, work: () => Promise<unknown>) =>
+  Effect.tryPromise({
+    try: async () => {
+      const [started, service, generator] = [performance.now(), cpuMicros(pid), cpuMicros(process.pid)]
+      await work()
+      return {
+        value: (count * 1000) / (performance.now() - started),
+        cpu: { service: (cpuMicros(pid) - service) / count, generator: (cpuMicros(process.pid) - generator) / count }
+      }
+    },
+    catch: (error) => error
+  })

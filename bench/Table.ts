@@ -1,0 +1,48 @@
+import type { Figure, Subject } from "./Scenario.js"
+import { quantile } from "./Usage.js"
+
+/** Every run's figures, by name and subject. */
+export type Results = Map<string, Partial<Record<Subject, Array<Figure>>>>
+
+const rounded = (value: number) => value.toLocaleString("en-US", { maximumSignificantDigits: 3 })
+const median = (figures: ReadonlyArray<Figure>, of = (figure: Figure) => figure.value) => quantile(figures.map(of), 0.5)
+
+const withSpread = (figures: ReadonlyArray<Figure> = []) => {
+  const values = figures.map(({ value }) => value)
+  if (values.length <= 1) return values.map(rounded).join("")
+  return `${rounded(median(figures))} (${rounded(Math.min(...values))}–${rounded(Math.max(...values))})`
+}
+
+const cpuOf = (figures: ReadonlyArray<Figure> = [], whose: "service" | "generator") =>
+  figures[0]?.cpu === undefined ? "–" : rounded(median(figures, ({ cpu }) => cpu?.[whose] ?? NaN))
+
+const row = (name: string, { flyte, limit, recorder = [] }: Partial<Record<Subject, Array<Figure>>>) => {
+  const { cpu, target, unit = "" } = recorder[0] ?? {}
+  const quotient = flyte && median(recorder) / median(flyte)
+  const gain = quotient && (unit.endsWith("/s") ? quotient : 1 / quotient)
+  const verdict = gain && target ? `${target}x, ${gain >= target ? "met" : "missed"}` : ""
+  const cost = cpu ? `${cpuOf(recorder, "service")} / ${cpuOf(flyte, "service")} / ${cpuOf(recorder, "generator")}` : ""
+  return [
+    name,
+    unit,
+    withSpread(recorder),
+    withSpread(flyte),
+    withSpread(limit),
+    gain ? `${gain.toFixed(1)}x` : "",
+    verdict,
+    cost
+  ]
+}
+
+/** The results as a Markdown table: medians, with the lowest and highest run. */
+export const table = (results: Results): string => {
+  const header = ["Work", "Unit", "Recorder", "Flyte", "Limit", "Gain", "Target", "CPU µs: ours / Flyte / generator"]
+  const rows = [header, header.map(() => "-"), ...[...results].map(([name, figures]) => row(name, figures))]
+  const widths = header.map((_, column) => Math.max(...rows.map((cells) => cells[column]?.length ?? 0)))
+  return rows
+    .map(
+      (cells, index) =>
+        `| ${cells.map((cell, column) => cell.padEnd(widths[column] ?? 0, index === 1 ? "-" : " ")).join(" | ")} |`
+    )
+    .join("\n")
+}

@@ -1,0 +1,251 @@
+/** An action's life: one record and three updates. */
+import { Effect, Schema } from "effect"
+import { join } from "node:path"
+import { InternalRunService } from "../../src/domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
+import { ActionRecord, ActionUpdate } from "../../src/domain/Report.js"
+import { recordRequest, updateRequest } from "../../src/layers/connect/WriteMessages.js"
+import { line, rpcPath } from "../../src/layers/rpc/Wire.js"
+import * as Recorder from "../../test/support/Recorder.js"
+import { temporaryDirectory } from "../../test/support/servers/Process.js"
+import * as Proxy from "../../test/support/servers/Proxy.js"
+import { idleServer, postgresAlone } from "../load/Limits.js"
+import * as Streams from "../load/Streams.js"
+import { call, latencies, post, runJobs } from "../load/Unary.js"
+import {
+  both,
+  countRows,
+  expectCount,
+  freshDatabase,
+  rate,
+  type Scenario,
+  startRecorder,
+  startService
+} from "../Scenario.js"
+import { quantile } from "../Usage.js"
+import { records, type Shape, shapes } from "../Workload.js"
+
+const { recordAction, recordActionStream, updateActionStatus, updateActionStatusStream } = InternalRunService.method
+const callers = 64
+const unit = "lives/s"
+
+/** Run before the clock starts, so that both services have their connections and their compiled code. */
+const warmUp = 1_500
+
+const livesOf = (shape: Shape, count: number) =>
+  records(shape, count).map((record) => ({
+    record,
+    updates: (["INITIALIZING", "RUNNING", "SUCCEEDED"] as const).map((phase) => ({
+      id: record.id,
+      status: { phase, attempts: 1, startedAt: Date.UTC(2026, 0) }
+    }))
+  }))
+type Life = ReturnType<typeof livesOf>[number]
+
+const overConnect = ({ record, updates }: Life) => [
+  call(recordAction, recordRequest(record)),
+  ...updates.map((update) => call(updateActionStatus, updateRequest(update)))
+]
+
+const [encodeRecord, encodeUpdate] = [Schema.encodeSync(ActionRecord), Schema.encodeSync(ActionUpdate)]
+const rpcCall = (tag: string, payload: unknown) =>
+  post(rpcPath, "application/ndjson", Buffer.from(line({ _tag: "Request", id: "1", tag, payload, headers: [] })))
+const overRpc = ({ record, updates }: Life) => [
+  rpcCall("record", encodeRecord(record)),
+  ...updates.map((update) => rpcCall("update", encodeUpdate(update)))
+]
+
+const expectFinished = (databaseUrl: string, count: number) =>
+  Effect.flatMap(countRows(databaseUrl, "actions where phase = 5 and attempts = 1 and ended_at is not null"), (found) =>
+    expectCount("finished rows", found, count)
+  )
+
+const timeJobs = ({ pid, url }: { pid: number; url: string }, jobs: ReadonlyArray<ReadonlyArray<Buffer>>) =>
+  Effect.zipRight(
+    Effect.tryPromise(() => runJobs(url, callers, jobs.slice(0, warmUp))),
+    rate(pid, jobs.length - warmUp, () => runJobs(url, callers, jobs.slice(warmUp)))
+  )
+
+const unary = (
+  key: string,
+  name: string,
+  options: { target?: number; shape?: Shape; count?: number; delayMillis?: number; encode?: typeof overConnect }
+): Scenario => ({
+  name: key,
+  prepare: (lab) =>
+    Effect.sync(() => {
+      const { count = 6_000, delayMillis, encode = overConnect, shape = shapes.usual, target } = options
+      const jobs = livesOf(shape, warmUp + lab.sized(count)).map(encode)
+      const proxy = Proxy.start(lab.postgres.port, { delayMillis })
+      const measures = both((subject) =>
+        Effect.gen(function* () {
+          const database = yield* freshDatabase(lab)
+          const service = yield* startService(lab, subject, delayMillis ? (yield* proxy).through(database) : database)
+          const measured = yield* timeJobs(service, jobs)
+          yield* expectFinished(database, jobs.length)
+          return [{ name, unit, target, ...measured }]
+        })
+      )
+      if (encode === overRpc) return { recorder: measures.recorder }
+      // With the database away, no call can take less than one round trip to it.
+      const limit = Effect.gen(function* () {
+        const server = yield* idleServer
+        const url = delayMillis
+          ? (yield* Proxy.start(Number(new URL(server.url).port), { delayMillis })).through(server.url)
+          : server.url
+        return [{ name, unit, ...(yield* timeJobs({ ...server, url }, jobs)) }]
+      })
+      return { ...measures, limit }
+    })
+})
+
+/** The records that one stream has in flight. A life's updates are sent when its record is acknowledged. */
+const streamWindow = 256
+
+const overStreams = (url: string, lives: ReadonlyArray<{ record: Buffer; updates: Buffer }>) =>
+  Effect.map(
+    Streams.session(url),
+    (connection) => () =>
+      new Promise<void>((resolve, reject) => {
+        let [sent, recorded, updated] = [0, 0, 0]
+        const send = () => {
+          const end = Math.min(lives.length, Math.floor(updated / 3) + streamWindow)
+          if (end > sent) recordStream.write(Buffer.concat(lives.slice(sent, (sent = end)).map(({ record }) => record)))
+        }
+        const onRecorded = ({ length }: Array<Buffer>) =>
+          updateStream.write(Buffer.concat(lives.slice(recorded, (recorded += length)).map(({ updates }) => updates)))
+        const onUpdated = ({ length }: Array<Buffer>) => ((updated += length) === lives.length * 3 ? resolve() : send())
+        const recordStream = Streams.open(connection, recordActionStream, onRecorded, reject)
+        const updateStream = Streams.open(connection, updateActionStatusStream, onUpdated, reject)
+        send()
+      })
+  )
+
+const lifeInSql = [
+  `insert into actions (project, domain, run_name, name, action_spec)
+   select 'p', 'd', 'r' || $1::int, 'n' || n, convert_to(repeat('x', 900), 'UTF8') from generate_series($1::int, $2::int) n`,
+  ...[3, 4, 5].map(
+    (phase) => `update actions set phase = ${phase}, updated_at = now()
+      where (project, domain, run_name) = ('p', 'd', 'r' || $1::int) and $2::int > 0`
+  )
+]
+
+const streams: Scenario = {
+  name: "streams",
+  prepare: (lab) =>
+    Effect.sync(() => {
+      const name = "Lives over 4 streams of each kind"
+      const lives = livesOf(shapes.usual, warmUp + lab.sized(12_000)).map(({ record, updates }) => ({
+        record: Streams.envelope(recordActionStream, { request: recordRequest(record) }),
+        updates: Buffer.concat(
+          updates.map((update, nonce) =>
+            Streams.envelope(updateActionStatusStream, { request: updateRequest(update), nonce: BigInt(nonce) })
+          )
+        )
+      }))
+      const onFour = (url: string, part: typeof lives) =>
+        Effect.forEach([0, 1, 2, 3], (lane) =>
+          overStreams(
+            url,
+            part.filter((_, index) => index % 4 === lane)
+          )
+        ).pipe(Effect.map((lanes) => () => Promise.all(lanes.map((start) => start()))))
+      const count = lives.length - warmUp
+      return {
+        ...both((subject) =>
+          Effect.gen(function* () {
+            const database = yield* freshDatabase(lab)
+            const { pid, url } = yield* startService(lab, subject, database)
+            yield* Effect.tryPromise(yield* onFour(url, lives.slice(0, warmUp)))
+            const measured = yield* rate(pid, count, yield* onFour(url, lives.slice(warmUp)))
+            yield* expectFinished(database, lives.length)
+            return [{ name, unit, target: 10, ...measured }]
+          })
+        ),
+        limit: Effect.map(postgresAlone(lab, count, 200, lifeInSql), (value) => [{ name, unit, value }])
+      }
+    })
+}
+
+const oneCaller: Scenario = {
+  name: "one-caller",
+  prepare: (lab) =>
+    Effect.sync(() => {
+      const calls = livesOf(shapes.usual, warmUp + lab.sized(1_000)).flatMap(overConnect)
+      const time = (url: string) =>
+        Effect.map(
+          Effect.tryPromise(() => latencies(url, calls)),
+          (all) => {
+            const times = all.slice(warmUp * 4)
+            const figure = (kind: string, value: number) => ({
+              name: `One caller: median ${kind}`,
+              unit: "ms",
+              target: 1,
+              value
+            })
+            return [
+              figure(
+                "record",
+                quantile(
+                  times.filter((_, index) => index % 4 === 0),
+                  0.5
+                )
+              ),
+              figure(
+                "update",
+                quantile(
+                  times.filter((_, index) => index % 4 !== 0),
+                  0.5
+                )
+              )
+            ]
+          }
+        )
+      return {
+        ...both((subject) =>
+          Effect.gen(function* () {
+            const database = yield* freshDatabase(lab)
+            const figures = yield* time((yield* startService(lab, subject, database)).url)
+            return yield* Effect.as(expectFinished(database, calls.length / 4), figures)
+          })
+        ),
+        limit: Effect.flatMap(idleServer, ({ url }) => time(url))
+      }
+    })
+}
+
+const embedded: Scenario = {
+  name: "embedded",
+  prepare: (lab) =>
+    Effect.sync(() => {
+      const jobs = livesOf(shapes.usual, warmUp + lab.sized(3_000)).map(overConnect)
+      const recorder = Effect.gen(function* () {
+        const folder = join(yield* temporaryDirectory("bench"), "data")
+        const measured = yield* Effect.scoped(
+          Effect.flatMap(startRecorder(lab, ["--data-dir", folder]), (service) => timeJobs(service, jobs))
+        )
+        const { output } = yield* Recorder.run(["prune", "--data-dir", folder, "--older-than", "1ms", "--json"])
+        yield* expectCount("finished rows", (JSON.parse(output) as { actions: number }).actions, jobs.length)
+        return [{ name: "Lives, 64 callers, embedded database", unit, ...measured }]
+      })
+      return { recorder }
+    })
+}
+
+export const lives: ReadonlyArray<Scenario> = [
+  unary("unary", "Lives, 64 callers", { target: 2 }),
+  unary("unary-large", "Lives, 64 callers: one run, 20 KB specs", {
+    target: 2,
+    shape: shapes["one run, 20 KB specs"],
+    count: 2_000
+  }),
+  unary("unary-distinct", "Lives, 64 callers: runs of one, every spec new", {
+    target: 2,
+    shape: shapes["runs of one, every spec new"],
+    count: 3_000
+  }),
+  unary("distant", "Lives, 64 callers, database 4 ms away", { target: 10, delayMillis: 2, count: 4_000 }),
+  unary("rpc", "Lives, 64 callers, over @effect/rpc", { encode: overRpc }),
+  streams,
+  oneCaller,
+  embedded
+]
