@@ -37,7 +37,7 @@ const pathOf = (member) => `${short(member.parent.typeName)}.${member.name}`
 
 /** The types, and all that their members refer to. */
 const reachable = (roots) => {
-  const types = new Set<any>(roots)
+  const types = new Set([...roots])
   for (const type of types) {
     for (const member of membersOf(type)) {
       for (const next of [member.message, member.enum, member.input, member.output]) if (next) types.add(next)
@@ -59,8 +59,8 @@ const shapesOf = (types) =>
   )
 
 /** The paths of what the additions declare on Flyte's types. */
-const declared = (additions) =>
-  Object.entries<any>(additions)
+const declared = (additions: typeof own) =>
+  Object.entries(additions)
     .filter(([file]) => file.startsWith("flyteidl2/"))
     .flatMap(([file, { enums = {}, messages, renames = {}, services = {} }]) => {
       const within = (types, names) =>
