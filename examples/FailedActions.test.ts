@@ -15,11 +15,11 @@ it.effect("tells of a failure that happened during an outage, once the outage en
     yield* faults.inject({ kind: "outage" })
     yield* cluster.apply(taskAction({ phase: "RUNNING" }))
     yield* cluster.apply(taskAction({ name: "train", parent: "a0", phase: "FAILED", error: "out of memory" }))
-    yield* TestClock.adjust("10 minutes")
+    yield* TestClock.adjust("10 seconds")
     expect(sent).toEqual([])
 
     yield* faults.clear
-    yield* TestClock.adjust("1 minute")
+    yield* TestClock.adjust("30 seconds")
     expect(sent).toEqual(["flytesnacks/development/run1/train failed: out of memory"])
   }).pipe(Effect.provide(FailedActions.layer.pipe(Layer.provide(notifier), Layer.provideMerge(TestRecorder.layer()))))
 })

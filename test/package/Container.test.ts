@@ -46,7 +46,7 @@ it.scopedLive("the image serves without root or a writable root folder, keeps it
     expect(withoutToken).toMatchObject({ code: 2, output: expect.stringContaining("is not a loopback address") })
 
     const embedded = yield* start(settings)
-    yield* record(url, "secret")
+    yield* Effect.all([record(url, "secret"), Process.answersOk(`${url}/`)])
     const child = yield* embedded.child
     yield* child.signal("SIGTERM")
     expect([yield* child.exited, yield* health(settings)]).toEqual([0, 1])

@@ -105,11 +105,18 @@ export const container = (image) =>
       yield* Process.run("chmod", ["u+w", inImage(volume)])
       if (isRoot) yield* Process.run("chown", [image.owners[volume] ?? "0:0", inImage(volume)])
     }
+    // conda-forge's OpenSSL has the cache's path built in.
+    const base = {
+      HOME: image.root,
+      TMPDIR: image.root,
+      NODE_PATH: undefined,
+      OPENSSL_CONF: inImage("usr/ssl/openssl.cnf")
+    }
     return ([program, ...args], env = {}): Process.Command => ({
       command: inImage(`usr/bin/${program}`),
       args: args.map((arg) => (arg.startsWith("/") ? inImage(arg) : arg)),
       cwd: inImage(image.workdir),
-      env: { HOME: image.root, TMPDIR: image.root, NODE_PATH: undefined, ...image.env, ...env },
+      env: { ...base, NODE_EXTRA_CA_CERTS: undefined, ...image.env, ...env },
       uid,
       gid
     })

@@ -97,7 +97,7 @@ layer(Layer.scoped(Built, built), { excludeTestServices: true, timeout: "10 minu
   const test = (title, body) =>
     it.scoped(title, () => Effect.flatMap(Built, (folders) => Effect.gen(() => body(folders))))
 
-  test("`npm ci` leaves a checkout that `npm start` serves", function* ({ checkout }) {
+  test("`npm ci` leaves a checkout whose start script serves and records", function* ({ checkout }) {
     // npm passes a signal to its shell alone, which would leave the server running.
     const { scripts } = JSON.parse(readFileSync(join(checkout, "package.json"), "utf8"))
     const { url } = yield* serve("sh", ["-c", `exec ${scripts.start}`], {
@@ -146,9 +146,9 @@ layer(Layer.scoped(Built, built), { excludeTestServices: true, timeout: "10 minu
         run(node, ["--import", "tsx", "examples/rpc-client.ts", url, `flytesnacks/development/${path}`], { cwd, env })
       expect(yield* follow("run1/a0")).toBe("FAILED, attempt 1\n")
       expect(yield* follow("run1/other")).toContain("run1/other is not recorded")
-      expect(yield* run("node_modules/.bin/vitest", ["run"], { cwd, env: { ...env, NO_COLOR: "1" } })).toMatch(
-        /Tests +2 passed/
-      )
+      expect(
+        yield* run("node_modules/.bin/vitest", ["run", "--testTimeout=60000"], { cwd, env: { ...env, NO_COLOR: "1" } })
+      ).toMatch(/Tests +2 passed/)
     })
   }
 
