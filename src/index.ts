@@ -4,6 +4,7 @@
 export * from "./domain/Action.js"
 export { ActionId, actionKey, actionPath, rootName, RunId } from "./domain/ActionId.js"
 export type { PhaseCounts, TreeEntry } from "./domain/ActionTree.js"
+export { Failure } from "./domain/Failure.js"
 export * from "./domain/Limits.js"
 export * from "./domain/ListQuery.js"
 export { advances, isFailure, isTerminal, Phase, phaseNumber, phaseOf, phases, type State } from "./domain/Phase.js"

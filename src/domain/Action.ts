@@ -1,5 +1,6 @@
 import { Schema } from "effect"
 import { ActionId } from "./ActionId.js"
+import { Failure } from "./Failure.js"
 import { EnrichedIdentitySchema } from "./idl/flyteidl2/common/identity_pb.js"
 import { LiteralSchema } from "./idl/flyteidl2/core/literals_pb.js"
 import { LiteralTypeSchema } from "./idl/flyteidl2/core/types_pb.js"
@@ -8,7 +9,7 @@ import { TaskSpecSchema, TraceSpecSchema } from "./idl/flyteidl2/task/task_defin
 import { ActionAttemptSchema, ConditionActionSchema } from "./idl/flyteidl2/workflow/run_definition_pb.js"
 import { Phase } from "./Phase.js"
 import { protoSchema } from "./ProtoSchema.js"
-import { Failure, Labels } from "./Report.js"
+import { Labels } from "./Report.js"
 import { Millis } from "./Time.js"
 
 /** Every kind of action, at the index that is its number on the wire and in the tables. */

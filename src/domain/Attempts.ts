@@ -1,16 +1,15 @@
 import { create } from "@bufbuild/protobuf"
 import { Array, Order } from "effect"
 import type { Action } from "./Action.js"
+import { type Failure, failureFrom } from "./Failure.js"
 import { OutputReferencesSchema } from "./idl/flyteidl2/task/common_pb.js"
 import {
   type ActionAttempt,
   ActionAttemptSchema,
   type ActionEvent,
-  ActionEventSchema,
-  type ErrorInfo
+  ActionEventSchema
 } from "./idl/flyteidl2/workflow/run_definition_pb.js"
 import { isFailure, isTerminal, type Phase, phaseNumber, phaseOf } from "./Phase.js"
-import { type Failure, failureKinds } from "./Report.js"
 import { reportedEventVersion } from "./RowEncoding.js"
 import { millisOf, timestampOf } from "./Time.js"
 
@@ -94,12 +93,6 @@ export const attemptsOf = (row: Row, events: ReadonlyArray<ActionEvent>): Readon
     return merge(attempt, own, endOf(own, final) ?? own.at(-1) ?? fromRow(), startedAt)
   })
 }
-
-/** The failure that one of Flyte's errors describes. */
-export const failureFrom = (error: ErrorInfo): Failure => ({
-  message: error.message,
-  kind: failureKinds[error.kind] ?? "UNSPECIFIED"
-})
 
 /** Why a FAILED or TIMED_OUT action failed, if its last failed attempt says. */
 export const failureOf = (row: Row, attempts: ReadonlyArray<ActionAttempt>): Failure | undefined => {

@@ -1,5 +1,6 @@
 import { Schema } from "effect"
 import { ActionId } from "./ActionId.js"
+import { Failure } from "./Failure.js"
 import { EnrichedIdentitySchema } from "./idl/flyteidl2/common/identity_pb.js"
 import { LiteralSchema } from "./idl/flyteidl2/core/literals_pb.js"
 import {
@@ -10,13 +11,6 @@ import {
 import { Phase } from "./Phase.js"
 import { protoSchema } from "./ProtoSchema.js"
 import { Millis } from "./Time.js"
-
-/** Whose fault a failure was, at the index that is its number on the wire. */
-export const failureKinds = ["UNSPECIFIED", "USER", "SYSTEM"] as const
-
-/** Why an attempt failed. */
-export const Failure = Schema.Struct({ message: Schema.String, kind: Schema.Literal(...failureKinds) })
-export type Failure = typeof Failure.Type
 
 /** What a reporter knows of an action's state. What it leaves out keeps its stored value. */
 export const StatusReport = Schema.Struct({

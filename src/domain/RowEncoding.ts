@@ -2,6 +2,7 @@ import { create, type Message, toBinary } from "@bufbuild/protobuf"
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire"
 import { actionKinds } from "./Action.js"
 import type { ActionId } from "./ActionId.js"
+import { errorInfoOf } from "./Failure.js"
 import { actionIdentifier, userIdentity } from "./Identifiers.js"
 import { EnrichedIdentitySchema } from "./idl/flyteidl2/common/identity_pb.js"
 import { RunSpecSchema } from "./idl/flyteidl2/task/run_pb.js"
@@ -17,7 +18,7 @@ import {
 import { RunInfoSchema } from "./idl/flyteidl2/workflow/run_info_pb.js"
 import { Limits } from "./Limits.js"
 import { isFailure, isTerminal, phaseNumber, phaseOf } from "./Phase.js"
-import { type ActionRecord, type ActionSpec, type ActionUpdate, failureKinds, type StatusReport } from "./Report.js"
+import type { ActionRecord, ActionSpec, ActionUpdate, StatusReport } from "./Report.js"
 import type { EventRow, RowChange, RowDefinition } from "./Rows.js"
 import { type StoredSpec, storedSpec } from "./SpecDigest.js"
 import { cutMessage, storable, validName } from "./Text.js"
@@ -121,7 +122,7 @@ export const failureEvent = ({ id, status }: ActionUpdate, now: number): ActionE
         version: reportedEventVersion,
         updatedTime: timestampOf(status.endedAt ?? now),
         reportedTime: timestampOf(now),
-        errorInfo: { message: status.error.message, kind: failureKinds.indexOf(status.error.kind) }
+        errorInfo: errorInfoOf(status.error)
       })
     : undefined
 

@@ -1,10 +1,11 @@
 import { fromBinary } from "@bufbuild/protobuf"
 import { Data, Either, Predicate } from "effect"
 import { type ActionId, rootName } from "./ActionId.js"
+import { failureKinds } from "./Failure.js"
 import { userIdentity } from "./Identifiers.js"
 import { LiteralSchema } from "./idl/flyteidl2/core/literals_pb.js"
 import { isFailure, isTerminal, type Phase, presumedPrefix } from "./Phase.js"
-import { failureKinds, type ObjectRef, type StatusReport } from "./Report.js"
+import type { ObjectRef, StatusReport } from "./Report.js"
 import { validName } from "./Text.js"
 import { isPlausibleTime } from "./Time.js"
 import { isCacheStatus, isCount } from "./Validation.js"
@@ -116,7 +117,8 @@ const readFailure = (read: Reader, status: Fields, condition: Fields) => {
       read.text("status.conditions[].message", condition.message) ??
       read.text("status.conditions[].reason", condition.reason) ??
       "The TaskAction failed and gave no reason",
-    kind: failureKinds.find((kind) => kind === state.kind) ?? "UNSPECIFIED"
+    kind: failureKinds.find((kind) => kind === state.kind) ?? "UNSPECIFIED",
+    code: read.text("status.errorState.code", state.code)
   }
 }
 

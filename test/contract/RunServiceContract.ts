@@ -93,11 +93,14 @@ export const runServiceContract = (name: string, service: Layer.Layer<RunService
       yield* runs.record(taskRecord(id, { status: { phase: "QUEUED", attempts: 3, cacheStatus: 1 } }))
       yield* runs.update({ id, status: { phase: "RUNNING" } })
       expect(yield* runs.get(id)).toMatchObject({ phase: "RUNNING", attempts: 3, cacheStatus: 1 })
-      yield* runs.update({ id, status: { phase: "FAILED", error: { message: "boom", kind: "USER" } } })
+      yield* runs.update({
+        id,
+        status: { phase: "FAILED", error: { message: "boom", kind: "USER", code: "OOMKilled" } }
+      })
       expect(yield* runs.get(id)).toMatchObject({
         phase: "FAILED",
         attempts: 3,
-        error: { message: "boom", kind: "USER" }
+        error: { message: "boom", kind: "USER", code: "OOMKilled" }
       })
     })
 

@@ -36,7 +36,7 @@ it("a task's record has its template, and a root's has only the run's own labels
 })
 
 it("a signalled condition's record has the value and who sent it", () => {
-  expect(recordOf(decode(conditionAction({ signal: 42n, signalledBy: "ops" }))).record).toMatchObject({
+  expect(recordOf(decode(conditionAction({ signal: 42n, signalledBy: "ops" })))).toMatchObject({
     spec: { case: "condition", value: { name: "approval" } },
     status: {
       phase: "SUCCEEDED",

@@ -121,7 +121,7 @@ export const make = (options: Channel.Options): Effect.Effect<Runs, never, Scope
         Effect.mapError(recordError)
       )
 
-    const stock = StockServer.make({ get: reads.get, update: sendUpdate, recordEvents })
+    const stock = StockServer.make({ ...reads, update: sendUpdate, recordEvents })
 
     return {
       ...reads,

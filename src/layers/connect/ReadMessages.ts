@@ -1,12 +1,11 @@
 import { create } from "@bufbuild/protobuf"
 import { type Action, type ActionDetails, actionKinds } from "../../domain/Action.js"
 import type { TreeEntry } from "../../domain/ActionTree.js"
-import { failureFrom } from "../../domain/Attempts.js"
+import { errorInfoOf, failureFrom } from "../../domain/Failure.js"
 import { actionIdentifier, actionIdOf } from "../../domain/Identifiers.js"
 import { TriggerIdentifierSchema } from "../../domain/idl/flyteidl2/common/identifier_pb.js"
 import * as Flyte from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { phaseNumber, phaseOf, phases } from "../../domain/Phase.js"
-import { failureKinds } from "../../domain/Report.js"
 import { millisOf, timestampOf } from "../../domain/Time.js"
 
 // What a list or a tree repeats for each action is built as a literal, which is several times faster than `create`.
@@ -128,10 +127,7 @@ export const entryMessage = ({ action, descendants, meetsFilter }: TreeEntry): F
 }
 
 const resultOf = ({ abortReason, error, output, phase, principal }: ActionDetails): Flyte.ActionDetails["result"] => {
-  if (error) {
-    const kind = failureKinds.indexOf(error.kind)
-    return { case: "errorInfo", value: create(Flyte.ErrorInfoSchema, { message: error.message, kind }) }
-  }
+  if (error) return { case: "errorInfo", value: errorInfoOf(error) }
   if (phase === "ABORTED") return { case: "abortInfo", value: create(Flyte.AbortInfoSchema, { reason: abortReason }) }
   return output || principal
     ? { case: "signalInfo", value: create(Flyte.SignalInfoSchema, { output, signalledBy: principal }) }

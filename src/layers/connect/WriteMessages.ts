@@ -1,6 +1,7 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf"
 import { Either } from "effect"
 import { invalidArgument, type RequestRefused } from "../../domain/Errors.js"
+import { errorInfoOf, failureFrom } from "../../domain/Failure.js"
 import { actionIdentifier, actionIdOf } from "../../domain/Identifiers.js"
 import type { ActionState, ActionStateSchema } from "../../domain/idl/flyterecorder/v1/recorder_pb.js"
 import {
@@ -13,7 +14,6 @@ import { phaseNumber, phaseOf } from "../../domain/Phase.js"
 import {
   type ActionRecord,
   type ActionUpdate,
-  failureKinds,
   type Origin,
   type StatusReport,
   type StoredState
@@ -41,8 +41,7 @@ const statusOf = (request: Reporting): Either.Either<StatusReport, RequestRefuse
     cacheStatus: status.cacheStatus,
     startedAt: millisOf(status.startTime),
     endedAt: millisOf(status.endTime),
-    // An error of a kind that we do not know is still worth keeping.
-    error: errorInfo && { message: errorInfo.message, kind: failureKinds[errorInfo.kind] ?? "UNSPECIFIED" },
+    error: errorInfo && failureFrom(errorInfo),
     abortReason: request.abortReason,
     output: request.output,
     principal: request.principal
@@ -57,10 +56,7 @@ const statusFields = (status: StatusReport) => ({
     startTime: timestampOf(status.startedAt),
     endTime: timestampOf(status.endedAt)
   },
-  errorInfo: status.error && {
-    message: cutMessage(status.error.message),
-    kind: failureKinds.indexOf(status.error.kind)
-  },
+  errorInfo: status.error && errorInfoOf(status.error),
   abortReason: status.abortReason && cutMessage(status.abortReason),
   output: status.output,
   principal: status.principal
