@@ -7,12 +7,14 @@ import { RecorderService } from "../../domain/idl/flyterecorder/v1/recorder_pb.j
 import { Limits } from "../../domain/Limits.js"
 import type { RunQueries } from "../../services/RunQueries.js"
 import { RunService } from "../../services/RunService.js"
+import type { NodeRequest, NodeResponse } from "../http/Route.js"
 import { makeBridge } from "./Bridge.js"
+import * as DirectCalls from "./DirectCalls.js"
 import { readRoutes } from "./ReadRoutes.js"
-import { writeRoutes } from "./WriteRoutes.js"
+import { directWrites, writeRoutes } from "./WriteRoutes.js"
 
 /** A request listener for `node:http` and `node:http2` servers. */
-export type NodeHandlerFn = ReturnType<typeof connectNodeAdapter>
+export type NodeHandlerFn = (request: NodeRequest, response: NodeResponse) => void
 
 /** A smaller reply fits a few packets, so compressing it would only cost time. */
 const compressMinBytes = 16 * 1024
@@ -37,7 +39,8 @@ export const makeHandler: Effect.Effect<NodeHandlerFn, never, RunService | RunQu
     const bridge = yield* makeBridge
     const runs = yield* RunService
     const addReads = yield* readRoutes
-    return connectNodeAdapter({
+    const answerDirectly = yield* DirectCalls.make(directWrites(runs))
+    const answer = connectNodeAdapter({
       routes: (router) => {
         addReads(router)
         writeRoutes(router, bridge, runs)
@@ -47,5 +50,6 @@ export const makeHandler: Effect.Effect<NodeHandlerFn, never, RunService | RunQu
       compressMinBytes,
       readMaxBytes: Limits.requestBytes
     })
+    return (request, response) => answerDirectly(request, response) || answer(request, response)
   }
 )

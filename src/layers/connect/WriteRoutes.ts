@@ -6,6 +6,7 @@ import { actionIdentifier, actionIdOf } from "../../domain/Identifiers.js"
 import { EventsProxyService } from "../../domain/idl/flyteidl2/workflow/events_proxy_service_pb.js"
 import {
   InternalRunService,
+  type RecordActionEventsRequest,
   type RecordActionEventStreamRequest,
   type RecordActionRequest,
   type RecordActionStreamRequest,
@@ -16,6 +17,7 @@ import { RecorderService } from "../../domain/idl/flyterecorder/v1/recorder_pb.j
 import { type Status, StatusSchema } from "../../domain/idl/google/rpc/status_pb.js"
 import type { RunService } from "../../services/RunService.js"
 import type { Bridge } from "./Bridge.js"
+import { type DirectCall, directCall } from "./DirectCalls.js"
 import { pipelined } from "./Pipeline.js"
 import { recordOf, stateMessage, updateOf } from "./WriteMessages.js"
 
@@ -31,8 +33,7 @@ const inBand = <Reply>(
     onFailure: (error) => reply(create(StatusSchema, { code: statusCodeOf(error), message: error.message }))
   })
 
-/** Serves Flyte's InternalRunService and EventsProxyService, and the recorder's own service. */
-export const writeRoutes = (router: ConnectRouter, bridge: Bridge, runs: RunService["Type"]): void => {
+const unaryWrites = (runs: RunService["Type"]) => {
   // The two flags tell a client that this server reads the status of a record and says when a row is missing.
   const record = (request: RecordActionRequest | undefined) =>
     inBand(Effect.flatMap(recordOf(request), runs.record), (status) => ({
@@ -48,14 +49,31 @@ export const writeRoutes = (router: ConnectRouter, bridge: Bridge, runs: RunServ
       rowVerified: true
     }))
 
+  const recordEvents = ({ events }: RecordActionEventsRequest) =>
+    inBand(runs.recordEvents(events), (status) => ({ status }))
+
+  return { record, recordEvents, update }
+}
+
+/** The unary writes of `writeRoutes`, for `DirectCalls`. */
+export const directWrites = (runs: RunService["Type"]): ReadonlyArray<DirectCall> => {
+  const { record, recordEvents, update } = unaryWrites(runs)
+  const { recordAction, recordActionEvents, updateActionStatus } = InternalRunService.method
+  return [
+    directCall(recordAction, record),
+    directCall(updateActionStatus, update),
+    directCall(recordActionEvents, recordEvents)
+  ]
+}
+
+/** Serves Flyte's InternalRunService and EventsProxyService, and the recorder's own service. */
+export const writeRoutes = (router: ConnectRouter, bridge: Bridge, runs: RunService["Type"]): void => {
+  const { record, recordEvents, update } = unaryWrites(runs)
+
   router.service(InternalRunService, {
     recordAction: (request, context) => bridge.unary(record(request), context),
     updateActionStatus: (request, context) => bridge.unary(update(request), context),
-    recordActionEvents: ({ events }, context) =>
-      bridge.unary(
-        inBand(runs.recordEvents(events), (status) => ({ status })),
-        context
-      ),
+    recordActionEvents: (request, context) => bridge.unary(recordEvents(request), context),
     recordActionStream: pipelined(bridge, ({ request }: RecordActionStreamRequest) =>
       Effect.map(record(request), (response) => ({ response }))
     ),
