@@ -1,14 +1,16 @@
-import { CliConfig, Command } from "@effect/cli"
+import { Command } from "@effect/cli"
 import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import * as NodePath from "@effect/platform-node/NodePath"
 import * as NodeTerminal from "@effect/platform-node/NodeTerminal"
 import { Effect, Layer } from "effect"
 import manifest from "../../../package.json" with { type: "json" }
-import { demoCommand } from "./DemoCommand.js"
 import { auditCommand } from "./AuditCommand.js"
+import { demoCommand } from "./DemoCommand.js"
 import { reportFailure } from "./Exit.js"
+import { describe, helpFor } from "./Help.js"
 import * as Logging from "./Logging.js"
 import { migrateCommand } from "./MigrateCommand.js"
+import { print } from "./Output.js"
 import { pruneCommand } from "./PruneCommand.js"
 import { runsCommand } from "./RunsCommand.js"
 import { serveCommand } from "./ServeCommand.js"
@@ -16,32 +18,25 @@ import { statusCommand } from "./StatusCommand.js"
 import { treeCommand } from "./TreeCommand.js"
 import { watchCommand } from "./WatchCommand.js"
 
-const command = Command.make("flyte-recorder").pipe(
-  Command.withDescription("Records every Flyte 2 TaskAction in Postgres, and heals the rows that were lost."),
-  Command.withSubcommands([
-    serveCommand,
-    watchCommand,
-    auditCommand,
-    migrateCommand,
-    demoCommand,
-    statusCommand,
-    runsCommand,
-    treeCommand,
-    pruneCommand
-  ])
-)
+const commands = [
+  serveCommand,
+  watchCommand,
+  auditCommand,
+  migrateCommand,
+  pruneCommand,
+  statusCommand,
+  runsCommand,
+  treeCommand,
+  demoCommand
+] as const
 
-const environment = Layer.mergeAll(
-  NodeFileSystem.layer,
-  NodePath.layer,
-  NodeTerminal.layer,
-  CliConfig.layer({ showTypes: false }),
-  Logging.layer
-)
+const dispatch = Command.run(Command.withSubcommands(Command.make(manifest.name), commands), manifest)
+
+const environment = Layer.mergeAll(NodeFileSystem.layer, NodePath.layer, NodeTerminal.layer, Logging.layer)
 
 /** Runs a command line. A failure is printed and sets the exit code. */
 export const run = (argv: ReadonlyArray<string>): Effect.Effect<void> =>
-  Command.run(command, { name: "flyte-recorder", version: manifest.version })(argv).pipe(
-    Effect.provide(environment),
-    reportFailure
-  )
+  Effect.suspend(() => {
+    const help = helpFor(argv.slice(2), `${manifest.description}.`, commands.map(describe))
+    return help === undefined ? Effect.provide(dispatch(argv), environment) : print([help])
+  }).pipe(reportFailure)

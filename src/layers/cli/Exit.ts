@@ -2,7 +2,7 @@ import { ValidationError } from "@effect/cli"
 import { Cause, Console, Data, Effect, Predicate } from "effect"
 import { printable } from "./Terminal.js"
 
-/** 1 is kept for an audit that finds differences, as `diff` does. */
+/** 1 is kept for an audit that finds differences, as `diff` does, and for an unhealthy `status`. */
 export const ExitCode = { Differences: 1, Error: 2 } as const
 
 /** A combination of flags that makes no sense. The message names them. */

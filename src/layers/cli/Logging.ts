@@ -13,13 +13,18 @@ const text = Logger.map(Logger.structuredLogger, ({ annotations, cause, logLevel
   return [timestamp.slice(11, 19), logLevel.padEnd(5), String(message), ...pairs].join(" ")
 })
 
+/** By the name that `--log-level` takes, or the one that the log prints. */
+const levelNamed = (name: string): Effect.Effect<LogLevel.LogLevel, UsageError> => {
+  const level = LogLevel.allLevels.find(({ _tag, label }) => [_tag.toUpperCase(), label].includes(name.toUpperCase()))
+  return level
+    ? Effect.succeed(level)
+    : new UsageError({ message: `${variableOf("log-level")} must be one of debug, info, warning, error, none` })
+}
+
 /** One line per entry on standard error: text on a terminal, else JSON. `--log-level` overrides its variable. */
 export const layer: Layer.Layer<never, UsageError> = Layer.unwrapEffect(
-  Config.logLevel(variableOf("log-level")).pipe(
-    Config.withDefault(LogLevel.Info),
-    Effect.mapError(
-      () => new UsageError({ message: `${variableOf("log-level")} must be one of debug, info, warn, error, off` })
-    ),
+  Effect.orDie(Config.withDefault(Config.string(variableOf("log-level")), "info")).pipe(
+    Effect.flatMap(levelNamed),
     Effect.map((level) =>
       Layer.merge(
         Logger.replace(
