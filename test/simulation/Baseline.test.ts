@@ -68,6 +68,11 @@ it.effect("fibers and per-key state return to their baseline after each round of
         yield* round(`run${index}`)
         expect(yield* measure).toEqual({ ...baseline, tracked: 0 })
       }
+
+      // The count does see the services' state: these actions show in more than the cluster and the table.
+      yield* Effect.forEach(children, (name) => apply(name, "RUNNING"))
+      yield* pass()
+      expect((yield* measure).keys).toBeGreaterThan(baseline.keys + 3 * children.length)
     })().pipe(Effect.supervised(supervisor))
   )
 )

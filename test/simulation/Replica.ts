@@ -143,13 +143,13 @@ export class Replica {
     )
     return {
       identity: call(cluster.identity),
-      get: (name) => call(cluster.get(name)),
+      get: (name) => call(Effect.tap(cluster.get(name), () => void (witness.lookedAt = history.step()))),
       list: Stream.unwrap(
         Effect.map(reachable, () => {
           const startedAt = history.step()
           return Stream.tap(cluster.list, ({ objects }) =>
             Effect.map(travel, () => {
-              witness.listedAt = startedAt
+              witness.lookedAt = Math.max(witness.lookedAt, startedAt)
               for (const object of objects) tell(object, "listed")
             })
           )

@@ -1,4 +1,16 @@
-import { Clock, Duration, Effect, Exit, FiberRef, HashSet, type Logger, Random, Runtime, RuntimeFlags, Scheduler } from "effect"
+import {
+  Clock,
+  Duration,
+  Effect,
+  Exit,
+  FiberRef,
+  HashSet,
+  type Logger,
+  Random,
+  Runtime,
+  RuntimeFlags,
+  Scheduler
+} from "effect"
 import { epoch } from "../support/Records.js"
 
 interface Timer {

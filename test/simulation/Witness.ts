@@ -10,15 +10,15 @@ export interface Knowledge {
   /** When it first learnt the end, or heard of the deletion, upon which it must report the end again. */
   endSeenAt: number
   lastAnswer?: "ok" | "ActionNotFound"
-  /** A list that lacked the object was followed by a watch event about it. */
+  /** A look that lacked the object was followed by a watch event about it. */
   mayBeForgotten?: boolean
 }
 
 /** Stands at the edge of one watcher process, notes what it is told, and checks what it does. */
 export class Witness {
   readonly knowledge = new Map<Life, Knowledge>()
-  /** The step at which the last list began. */
-  listedAt = 0
+  /** The step of the last list or direct read, from which the watcher may know of a deletion before its watch does. */
+  lookedAt = 0
   private readonly readFinalAt = new Map<Action, number>()
   private readonly world: World
   private readonly history: History
@@ -42,7 +42,7 @@ export class Witness {
     const { conditions = [] } = (object.status ?? {}) as { conditions?: Array<{ type: string }> }
     if (how === "deleted") known.endSeenAt = step
     else if (conditions.some(({ type }) => type !== "Progressing")) known.endSeenAt ||= step
-    known.mayBeForgotten ||= how !== "listed" && life.deletedAt < this.listedAt
+    known.mayBeForgotten ||= how !== "listed" && life.deletedAt < this.lookedAt
     this.knowledge.set(life, known)
   }
 
@@ -90,7 +90,7 @@ export class Witness {
     if (hasEnded(state) && isFinal) return
     // The answer to the read, and then the patch, were under way.
     const wasJustFinal = this.world.time.now - this.readFinalAt.get(action) <= 2 * longestDelay
-    if (hasEnded(state) && undoneAt > 0 && wasJustFinal) this.world.count("receipt overtaken")
+    if (hasEnded(state) && (undoneAt > 0 || lives.length > 1) && wasJustFinal) this.world.count("receipt overtaken")
     else this.world.fail("receipt", `${name} is ${show(state)}, and got a receipt for ${show(row)}`)
   }
 }

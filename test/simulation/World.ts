@@ -49,7 +49,8 @@ export const consequences = [
 export const excuses = {
   "presumed end yields": "a presumed ABORTED is replaced by the true end",
   "failure reopened": "a later attempt, of a new object with the same name, reopens a FAILED or TIMED_OUT row",
-  "receipt overtaken": "a restore or Flyte undid the final row between the watcher's last read of it and the patch",
+  "receipt overtaken":
+    "a restore, Flyte or a namesake undid the final row between the watcher's read of it and the patch",
   "forgotten object": "a watch that lags tells of a deleted object that a sweep has already closed and forgotten",
   "parent ahead": "a live parent shows RUNNING before its TaskAction does, in any attempt",
   "run list restored": "an open watchRuns does not show a row that a restore changed until it is next written",
