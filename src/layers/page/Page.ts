@@ -49,11 +49,25 @@ const fileRoute = (path: string, type: string, body: Uint8Array): Route => {
   }
 }
 
+const consolePath = /^\/v2\/domain\/([\w.~-]+)\/project\/([\w.~-]+)\/runs\/([\w.~-]+)$/
+
+/** Flyte's SDK prints a link to each run in Flyte's console. Where it was given our address, the link opens our page. */
+const consoleLinks: Route = {
+  matches: (path) => consolePath.test(path),
+  permission: "page",
+  handle: (_, response, { path }) => {
+    // Relative, so that it also works behind a proxy that adds a prefix.
+    response.setHeader("location", path.replace(consolePath, "../../../../../../?project=$2&domain=$1&run=$3"))
+    respond(response, 302, "text/plain", "")
+  }
+}
+
 /** The read-only page, from the folder that the build writes beside the command. Recording goes on without it. */
 export const pageRoutes = (folder = new URL("page/", import.meta.url)): Effect.Effect<ReadonlyArray<Route>> =>
   Effect.forEach(files, ({ name, path, type }) =>
     Effect.tryPromise(async () => fileRoute(path, type, await readFile(new URL(name, folder))))
   ).pipe(
+    Effect.map((routes) => [...routes, consoleLinks]),
     Effect.catchAll(({ cause }) =>
       Effect.as(Effect.annotateLogs(Effect.logWarning("The page is not served"), { reason: String(cause) }), [])
     )

@@ -24,6 +24,7 @@ it.scopedLive("serve gives the page without a token, to its own site alone, and 
       expect(await status("/", { method: "POST" })).toBe(405)
       expect(await status("/", { headers: { origin: "https://example.com" } })).toBe(403)
       expect(await status("/page/other.js")).toBe(404)
+      expect((await fetch(`${url}/v2/domain/dev/project/p/runs/r1`)).url).toBe(`${url}/?project=p&domain=dev&run=r1`)
       expect(await status("/status")).toBe(401)
     })
   })
