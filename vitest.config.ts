@@ -8,6 +8,7 @@ export default defineConfig({
           name: "unit",
           include: ["test/**/*.test.ts"],
           exclude: ["test/cluster/**", "test/package/**"],
+          globalSetup: ["test/setup.ts"],
           testTimeout: 60_000,
           hookTimeout: 120_000
         }
@@ -16,7 +17,7 @@ export default defineConfig({
         test: {
           name: "cluster",
           include: ["test/cluster/**/*.test.ts"],
-          globalSetup: ["test/cluster/setup.ts"],
+          globalSetup: ["test/setup.ts", "test/cluster/setup.ts"],
           testTimeout: 180_000,
           hookTimeout: 180_000
         }
