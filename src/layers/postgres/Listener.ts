@@ -14,9 +14,18 @@ const reconnects = Schedule.exponential("100 millis").pipe(
 
 type Subscriber = { readonly onPayload: (payload: string | undefined) => void }
 
-const answered = (request: () => Promise<unknown>) => Effect.timeout(Effect.tryPromise(request), ANSWER_DEADLINE)
+const answered = <A>(request: () => Promise<A>) => Effect.timeout(Effect.tryPromise(request), ANSWER_DEADLINE)
 
-/** Listens on one connection, and fails when that is lost or stops answering. */
+/**
+ * A pooler gives each client a made-up process id. In transaction mode a LISTEN would stay on a server connection that
+ * others share, and send them our notifications; nothing tells that mode from session mode.
+ */
+const isPooled = (client: pg.Client) =>
+  answered(() => client.query("SELECT WHERE pg_backend_pid() = $1", [client.processID])).pipe(
+    Effect.map(({ rowCount }) => rowCount === 0)
+  )
+
+/** Listens on one connection, and fails when that is lost or stops answering. Behind a pooler it ends at once. */
 const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscriber["onPayload"]) =>
   Effect.gen(function* () {
     const client = yield* Effect.acquireRelease(Effect.sync(newClient), (client) =>
@@ -31,6 +40,9 @@ const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscr
     client.on("notification", ({ payload }) => publish(payload ?? ""))
 
     yield* answered(() => client.connect())
+    if (yield* isPooled(client)) {
+      return yield* Effect.logInfo("The database is behind a pooler, so streams poll for other processes' writes")
+    }
     yield* answered(() => client.query(`LISTEN ${pg.escapeIdentifier(channel)}`))
     publish(undefined)
     yield* Effect.raceFirst(

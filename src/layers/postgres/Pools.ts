@@ -15,7 +15,6 @@ interface Limits {
 
 const WRITER: Limits = { size: 6, stallMillis: 5_000 }
 const READER: Limits = { size: 10, stallMillis: 15_000 }
-/** The second connection is for cancelling what runs on the first. */
 const MAINTENANCE: Limits = { size: 2 }
 
 /** Covers the wait for a free connection as well as opening one. */
@@ -23,6 +22,8 @@ const CONNECT_TIMEOUT_MILLIS = 3_000
 const KEEP_ALIVE_MILLIS = 10_000
 const IDLE_TIMEOUT_MILLIS = 60_000
 const CLOSE_TIMEOUT_MILLIS = 1_000
+/** How long a stalled connection stays open for its cancellation to arrive. A pooler ignores one for a client that left. */
+const CANCEL_GRACE_MILLIS = 250
 
 const READ_ONLY_TRANSACTION = "25006"
 const CANCEL_REQUEST_CODE = 80877102
@@ -96,12 +97,28 @@ class Client extends pg.Client {
 }
 
 /** A backend that waits for a lock does not notice that its client left, so retries would use up the server's slots. */
-const requestCancel = ({ host, port, processID, secretKey }: pg.Client) => {
+const requestCancel = ({ host, port, processID, secretKey }: pg.Client, onDone: () => void) => {
   const request = Buffer.alloc(16)
   ;[request.length, CANCEL_REQUEST_CODE, processID, secretKey].forEach((word, i) => request.writeInt32BE(word, i * 4))
   const socket = host.startsWith("/") ? net.connect(`${host}/.s.PGSQL.${port}`) : net.connect(port, host)
   socket.on("error", () => {}).setTimeout(CONNECT_TIMEOUT_MILLIS, () => socket.destroy())
-  socket.unref().write(request)
+  socket.unref().on("close", onDone).write(request)
+}
+
+/**
+ * sql-pg cancels by running `pg_cancel_backend` on the pool. A pooler makes up the process id, so that would miss the
+ * statement or hit a stranger's. The protocol's own request is routed, and needs no free connection.
+ */
+const cancelByRequest = (pool: pg.Pool, open: ReadonlyMap<pg.Client, unknown>): pg.Pool => {
+  const query = pool.query.bind(pool)
+  return Object.assign(pool, {
+    query: (statement: string, ...rest: [onDone: () => void]) => {
+      if (!statement.startsWith("SELECT pg_cancel_backend(")) return query(statement, ...rest)
+      const [onDone] = rest
+      const client = [...open.keys()].find(({ processID }) => statement.endsWith(`(${processID})`))
+      return client === undefined ? onDone() : requestCancel(client, onDone)
+    }
+  })
 }
 
 /** sql-pg returns every connection to the pool, in whatever state. This keeps the unfit ones out, and returns all that are open. */
@@ -119,8 +136,10 @@ const guard = (pool: pg.Pool, { stallMillis }: Limits): ReadonlyMap<pg.Client, u
       const verdict = setImmediate(() => {
         const reason = new Error(`The database sent nothing for ${millis / 1000} s`)
         dropIdle(reason)
-        requestCancel(client)
-        socket.destroy(reason)
+        // Paused, so that the statement fails as an outage and not as a cancellation.
+        socket.pause()
+        requestCancel(client, () => socket.destroy(reason))
+        setTimeout(() => socket.destroy(reason), CANCEL_GRACE_MILLIS)
       })
       socket.once("data", () => clearImmediate(verdict))
     }, millis)
@@ -172,7 +191,7 @@ const makePool = (settings: Settings, limits: Limits) =>
           Effect.andThen(() => open.forEach((_, client) => client.connection.stream.destroy()))
         )
       )
-      return pool
+      return cancelByRequest(pool, open)
     })
   }).pipe(
     // Only `acquire` could fail, and it connects to nothing.
