@@ -1,28 +1,30 @@
 import { Context, Effect, Layer, type Scope } from "effect"
+import { EventsProxyService } from "../../domain/idl/flyteidl2/workflow/events_proxy_service_pb.js"
 import { InternalRunService } from "../../domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { RunService as FlyteRunService } from "../../domain/idl/flyteidl2/workflow/run_service_pb.js"
+import { RecorderService } from "../../domain/idl/flyterecorder/v1/recorder_pb.js"
 import type { RunQueries } from "../../services/RunQueries.js"
 import type { RunService } from "../../services/RunService.js"
 import { makeHandler, permissionFor } from "../connect/Routes.js"
 import * as RpcRoute from "../rpc/RpcRoute.js"
 import type * as Access from "./Access.js"
+import { limitCalls } from "./CallLimit.js"
 import type { ServerSetupFailed, TokenFileInvalid } from "./Errors.js"
 import { healthRoutes } from "./Health.js"
 import * as Mount from "./Mount.js"
-import type { Route, StreamOptions } from "./Route.js"
+import { refuse } from "./Refusal.js"
+import type { Route } from "./Route.js"
+import { screen } from "./Screen.js"
 import * as Server from "./Server.js"
 
 /** The running server's address. */
 export class RecorderServer extends Context.Tag("flyte-recorder/RecorderServer")<RecorderServer, Server.Server>() {}
 
 /** By path, because gRPC has one content type for unary calls and streams. */
-const streams = new Map<string, StreamOptions>(
-  [...FlyteRunService.methods, ...InternalRunService.methods]
-    .filter(({ methodKind }) => methodKind !== "unary")
-    .map(({ parent, name, methodKind }) => [
-      `/${parent.typeName}/${name}`,
-      { duplex: methodKind !== "server_streaming" }
-    ])
+const methods = new Map(
+  [FlyteRunService, InternalRunService, EventsProxyService, RecorderService]
+    .flatMap((service) => service.methods)
+    .map((method) => [`/${method.parent.typeName}/${method.name}`, method])
 )
 
 const connectRoutes = Effect.map(makeHandler, (handler) =>
@@ -30,8 +32,12 @@ const connectRoutes = Effect.map(makeHandler, (handler) =>
     matches: (path) => permissionFor(path) === permission,
     permission,
     handle: (request, response, call) => {
-      const stream = streams.get(call.path)
-      if (stream !== undefined) call.keepOpen(stream)
+      const method = methods.get(call.path)
+      const refusal = method && screen(request, method.input)
+      if (refusal !== undefined) return refuse(request, response, refusal)
+      if (method !== undefined && method.methodKind !== "unary") {
+        call.keepOpen({ duplex: method.methodKind !== "server_streaming" })
+      }
       handler(request, response)
     }
   }))
@@ -42,7 +48,7 @@ export const apiRoutes: Effect.Effect<
   ReadonlyArray<Route>,
   never,
   RunService | RunQueries | Scope.Scope
-> = Effect.zipWith(connectRoutes, RpcRoute.make, (connect, rpc) => [...connect, rpc])
+> = Effect.zipWith(connectRoutes, RpcRoute.make, (connect, rpc) => limitCalls([...connect, rpc]))
 
 /** Serves the API, `/healthz` and `/readyz`, by default on 127.0.0.1:8090. */
 export const layer = (

@@ -11,6 +11,19 @@ export type NodeRequest = IncomingMessage | Http2ServerRequest
 /** A response over HTTP/1.1 or HTTP/2. */
 export type NodeResponse = ServerResponse | Http2ServerResponse
 
+/** Calls back once when a call is over, however it ends. */
+export const whenOver = (request: NodeRequest, response: NodeResponse, callback: () => void): void => {
+  // A response that is queued behind another on a pipelined connection hears nothing when the socket closes.
+  const queuedOn = "stream" in request || response.socket !== null ? undefined : request.socket
+  const onClose = () => {
+    response.off("close", onClose)
+    queuedOn?.off("close", onClose)
+    callback()
+  }
+  response.on("close", onClose)
+  queuedOn?.setMaxListeners(0).on("close", onClose)
+}
+
 /**
  * Who may use a route. `open` is anyone, and is for probes. `page` needs no token but is closed to other sites, and is
  * for static files. `either` admits readers and writers, and leaves the rest to the handler.

@@ -3,10 +3,11 @@ import { setTimeout as sleep } from "node:timers/promises"
 import * as tls from "node:tls"
 import { Effect, Schedule, type Scope } from "effect"
 import * as Access from "./Access.js"
+import * as BodyBudget from "./BodyBudget.js"
 import { ServerSetupFailed, type TokenFileInvalid } from "./Errors.js"
 import * as Protocols from "./Protocols.js"
 import { refuse } from "./Refusal.js"
-import type { NodeRequest, NodeResponse, Route } from "./Route.js"
+import type { Call, NodeRequest, NodeResponse, Route } from "./Route.js"
 import * as Router from "./Router.js"
 import { checkIntervalMs, defaultLimits, type ServerLimits } from "./ServerLimits.js"
 import { followCertificate, type TlsOptions } from "./Tls.js"
@@ -83,10 +84,17 @@ export const make = (
     const limits = { ...defaultLimits, ...options.limits }
     const router = yield* Router.make(options.routes, yield* Access.make(options.access ?? {}, host))
     const traffic = new Traffic(limits)
+    const claimBody = BodyBudget.make(limits.largeBodyBytes)
 
     const onRequest = (request: NodeRequest, response: NodeResponse): void => {
-      const keepOpen = traffic.addCall(request, response)
-      if (!server.listening) refuse(request, response, shuttingDown)
+      const markAsStream = traffic.addCall(request, response)
+      const claim = claimBody(request, response)
+      const keepOpen: Call["keepOpen"] = (stream) => {
+        if (stream?.duplex === true) claim.release()
+        markAsStream(stream)
+      }
+      const refusal = server.listening ? claim.refusal : shuttingDown
+      if (refusal !== undefined) refuse(request, response, refusal)
       else if (!router(request, response, keepOpen)) Router.notFound(response)
     }
     const protocols = yield* Effect.acquireRelease(

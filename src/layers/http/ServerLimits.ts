@@ -16,6 +16,8 @@ export interface ServerLimits {
   readonly connections: number
   /** Concurrent calls on one HTTP/2 connection. Clients queue the rest. */
   readonly streamsPerConnection: number
+  /** What the bodies of over 64 KiB may add up to, among the calls that are not yet answered. */
+  readonly largeBodyBytes: number
 }
 
 /** The limits of a server that sets none. */
@@ -29,7 +31,9 @@ export const defaultLimits: ServerLimits = {
   drainMs: 5_000,
   connections: 10_000,
   // A watcher keeps up to 2,000 calls in flight.
-  streamsPerConnection: 4_096
+  streamsPerConnection: 4_096,
+  // Four of the largest size. Decoding and storing a body takes several times its size.
+  largeBodyBytes: 64 * 1024 * 1024
 }
 
 /** How often the time limits are checked, and so how late one may take effect. */

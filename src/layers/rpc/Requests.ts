@@ -1,7 +1,9 @@
+import { ConnectError } from "@connectrpc/connect"
 import type { RequestEncoded } from "@effect/rpc/RpcMessage"
 import { Either, Schema } from "effect"
 import { invalidArgument, limitExceeded, type RequestRefused } from "../../domain/Errors.js"
 import { Limits } from "../../domain/Limits.js"
+import { isDenseJson, tooDense } from "../http/Density.js"
 import type { NodeRequest } from "../http/Route.js"
 import { callsPerRequest } from "./Wire.js"
 
@@ -74,15 +76,24 @@ export const read = (request: NodeRequest, onRead: (requests: Requests) => void)
   let bytes = 0
   const onEnd = () => {
     // HTTP/2 ends the body of a cancelled request too.
-    if (!request.aborted) onRead(parse(Buffer.concat(chunks).toString(), request.headers.traceparent?.toString()))
+    if (request.aborted) return
+    const body = Buffer.concat(chunks)
+    if (isDenseJson(body)) giveUp(limitExceeded(tooDense))
+    else onRead(parse(body.toString(), request.headers.traceparent?.toString()))
+  }
+  const giveUp = (refusal: RequestRefused) => {
+    request.off("data", onData).off("end", onEnd).off("error", onError)
+    const start = Buffer.concat(chunks.splice(0), callStartBytes).toString()
+    onRead({ calls: [], unreadable: [unreadable(start, refusal)] })
   }
   const onData = (chunk: Buffer) => {
     chunks.push(chunk)
     bytes += chunk.length
-    if (Math.max(bytes, declaredBytes) <= Limits.requestBytes) return
-    request.off("data", onData).off("end", onEnd)
-    const start = Buffer.concat(chunks.splice(0), callStartBytes).toString()
-    onRead({ calls: [], unreadable: [unreadable(start, tooLarge)] })
+    if (Math.max(bytes, declaredBytes) > Limits.requestBytes) giveUp(tooLarge)
   }
-  request.on("data", onData).on("end", onEnd)
+  // This is how the server's `BodyBudget` stops a body. After any other error the client has gone.
+  const onError = (error: Error) => {
+    if (error instanceof ConnectError) giveUp(limitExceeded(error.rawMessage))
+  }
+  request.on("data", onData).on("end", onEnd).on("error", onError)
 }

@@ -33,6 +33,9 @@ const refusalOf = (request: RequestEncoded, call: Call): RequestRefused | undefi
   return permission === undefined ? unknownCall : call.denials[permission]
 }
 
+const unreadablePayload = (defect: unknown) =>
+  ({ _tag: "Failure", cause: { _tag: "Die", defect: `the payload cannot be read (${String(defect)})` } }) as const
+
 const send = ({ reply, running }: Exchange, message: FromServerEncoded): Effect.Effect<void> => {
   if (message._tag !== "Exit") return reply.writeAndWait(message)
   const { requestId: id, exit } = message
@@ -107,8 +110,13 @@ export const make: Effect.Effect<Route, never, RunService | Scope.Scope> = Effec
     const exchange = { reply, running: new Map(calls.map(({ id, tag }) => [id, tag])) }
     exchanges.set(client, exchange)
     if (calls.some(({ tag }) => tag === "watch")) keepOpen(exchange, response, call)
+    // The library throws while it words its refusal of a payload that is nested too deeply to print.
+    const feed = (request: RequestEncoded) =>
+      Effect.catchAllDefect(receive(client, request), (defect) =>
+        send(exchange, { _tag: "Exit", requestId: request.id, exit: unreadablePayload(defect) })
+      )
     const feeding = runFork(
-      Effect.forEach([...calls, constEof], (message) => receive(client, message), { discard: true })
+      Effect.andThen(Effect.forEach(calls, feed, { discard: true }), () => receive(client, constEof))
     )
     response.on("close", () => {
       exchanges.delete(client)
