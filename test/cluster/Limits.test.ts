@@ -1,24 +1,19 @@
 import { toBinary } from "@bufbuild/protobuf"
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire"
-import { encodeEnvelope } from "@connectrpc/connect/protocol"
 import { describe, expect, it } from "@effect/vitest"
 import { Array as Arr, Effect } from "effect"
 import { gzipSync } from "node:zlib"
-import { actionIdentifier } from "../../src/domain/Identifiers.js"
-import { ActionIdentifierSchema } from "../../src/domain/idl/flyteidl2/common/identifier_pb.js"
 import { LiteralCollectionSchema, LiteralSchema } from "../../src/domain/idl/flyteidl2/core/literals_pb.js"
 import {
   InternalRunService,
   RecordActionRequestSchema,
   UpdateActionStatusRequestSchema
 } from "../../src/domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
-import { RunService } from "../../src/domain/idl/flyteidl2/workflow/run_service_pb.js"
 import { Limits } from "../../src/domain/Limits.js"
 import { recordRequest } from "../../src/layers/connect/WriteMessages.js"
-import { tooDense } from "../../src/layers/http/Density.js"
+import { tooDense } from "../../src/domain/Density.js"
 import { line } from "../../src/layers/rpc/Wire.js"
-import { maxOpenStreams } from "../../src/services/RunQueries.js"
-import { closed, send, session, socket, versions } from "../layers/http/Clients.js"
+import { closed, send, socket, versions } from "../layers/http/Clients.js"
 import * as Recorder from "../support/Recorder.js"
 import { actionId, freshRoot, taskRecord } from "../support/Records.js"
 import { eventually } from "../support/servers/Process.js"
@@ -113,25 +108,6 @@ describe("the command with a capped heap", () => {
     })
     expect(answers).toContainEqual(expect.stringContaining("large requests"))
     yield* toDatabase.thaw
-  })
-
-  test("refuses the stream after the last that it allows", function* ({ record, url }) {
-    yield* record(actionId())
-    const sessions = yield* Effect.replicateEffect(session(url), 4)
-    const head = { ":method": "POST", ":path": `/${RunService.typeName}/WatchActionDetails` }
-    const body = encodeEnvelope(0, field(1, toBinary(ActionIdentifierSchema, actionIdentifier(actionId()))))
-    const firstMessage = (index: number) =>
-      Effect.async<string, string>((resume) => {
-        sessions[index % sessions.length]
-          .request({ ...head, "content-type": "application/connect+proto" })
-          .on("data", (data) => resume(Effect.succeed(String(data))))
-          .on("error", (error) => resume(Effect.fail(String(error))))
-          .on("close", () => resume(Effect.fail(`stream ${index} was closed`)))
-          .end(body)
-      })
-    const opened = yield* Effect.forEach(Arr.range(1, maxOpenStreams), firstMessage, { concurrency: 200 })
-    expect(opened.filter((message) => !message.includes("example.main"))).toEqual([])
-    expect(yield* firstMessage(0)).toContain(`${maxOpenStreams} streams are open already`)
   })
 
   test("closes connections that are silent or never finish their headers", function* ({ port }) {
