@@ -1,5 +1,6 @@
 import { type DescMessage, fromBinary, isMessage, type MessageShape, toBinary } from "@bufbuild/protobuf"
-import { ParseResult, Schema } from "effect"
+import { Either, ParseResult, Predicate, Schema } from "effect"
+import { isDenseBinary, tooDense } from "./Density.js"
 
 /** One of Flyte's messages as a Schema. It is encoded as base64 of its binary form, which keeps unknown fields. */
 export const protoSchema = <Desc extends DescMessage>(desc: Desc): Schema.Schema<MessageShape<Desc>, string> =>
@@ -8,10 +9,16 @@ export const protoSchema = <Desc extends DescMessage>(desc: Desc): Schema.Schema
     Schema.declare((input): input is MessageShape<Desc> => isMessage(input, desc), { identifier: desc.typeName }),
     {
       decode: (text, _, ast) =>
-        ParseResult.try({
-          try: () => fromBinary(desc, Buffer.from(text, "base64")),
-          catch: () => new ParseResult.Type(ast, text, `not base64 of a ${desc.typeName}`)
-        }),
+        Either.try({
+          try: () => {
+            const bytes = Buffer.from(text, "base64")
+            return isDenseBinary(desc, bytes) ? undefined : fromBinary(desc, bytes)
+          },
+          catch: () => `not base64 of a ${desc.typeName}`
+        }).pipe(
+          Either.filterOrLeft(Predicate.isNotUndefined, () => tooDense),
+          Either.mapLeft((problem) => new ParseResult.Type(ast, text, problem))
+        ),
       encode: (message) => ParseResult.succeed(Buffer.from(toBinary(desc, message)).toString("base64"))
     }
   )

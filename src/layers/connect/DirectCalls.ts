@@ -9,8 +9,8 @@ import {
 } from "@bufbuild/protobuf"
 import { contentTypeUnaryProto } from "@connectrpc/connect/protocol-connect"
 import { Effect, Either, Exit, Runtime } from "effect"
+import { harmlessBytes } from "../../domain/Density.js"
 import { invalidArgument, RequestRefused, StatusCode } from "../../domain/Errors.js"
-import { Limits } from "../../domain/Limits.js"
 import { refuse, respond } from "../http/Refusal.js"
 import type { NodeRequest, NodeResponse } from "../http/Route.js"
 
@@ -36,12 +36,13 @@ export const directCall = <Input extends DescMessage, Output extends DescMessage
     )
 ]
 
+/** A larger body goes the usual way, on which its values are counted before it is decoded. */
 const isPlain = ({ headers, method }: NodeRequest): boolean =>
   method === "POST" &&
   headers["content-type"] === contentTypeUnaryProto &&
   headers["content-encoding"] === undefined &&
   headers.traceparent === undefined &&
-  Number(headers["content-length"]) <= Limits.requestBytes
+  Number(headers["content-length"]) <= harmlessBytes
 
 const internalError = new RequestRefused({
   code: StatusCode.Internal,

@@ -5,7 +5,7 @@ import { compressedFlag, encodeEnvelope, readAllBytes, transformSplitEnvelope } 
 import { Predicate } from "effect"
 import { invalidArgument, type RequestRefused } from "../../domain/Errors.js"
 import { Limits } from "../../domain/Limits.js"
-import { harmlessBytes, isDenseBinary, isDenseJson, tooDense } from "./Density.js"
+import { harmlessBytes, isDenseBinary, isDenseJson, tooDense } from "../../domain/Density.js"
 import type { NodeRequest } from "./Route.js"
 
 const hasEnvelopes = /^application\/(grpc|connect\+)/i

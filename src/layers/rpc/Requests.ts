@@ -3,7 +3,7 @@ import type { RequestEncoded } from "@effect/rpc/RpcMessage"
 import { Either, Schema } from "effect"
 import { invalidArgument, limitExceeded, type RequestRefused } from "../../domain/Errors.js"
 import { Limits } from "../../domain/Limits.js"
-import { isDenseJson, tooDense } from "../http/Density.js"
+import { isDenseJson, tooDense } from "../../domain/Density.js"
 import type { NodeRequest } from "../http/Route.js"
 import { callsPerRequest } from "./Wire.js"
 

@@ -6,7 +6,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Array as Arr, Effect } from "effect"
 import { InternalRunService } from "../../../src/domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { recordRequest } from "../../../src/layers/connect/WriteMessages.js"
-import { isDenseBinary, isDenseJson, tooDense, valuesPerRequest } from "../../../src/layers/http/Density.js"
+import { isDenseBinary, isDenseJson, tooDense, valuesPerRequest } from "../../../src/domain/Density.js"
 import { id, record, recorder, send } from "./Clients.js"
 
 const tooMany = Arr.replicate({}, valuesPerRequest + 1)
