@@ -7,6 +7,7 @@ import type { PhaseCounts } from "../../domain/ActionTree.js"
 import { type QueryError, Unavailable } from "../../domain/Errors.js"
 import { phaseOf } from "../../domain/Phase.js"
 import { ActionReader, eventsPerAction, type Mark } from "../../services/ActionReader.js"
+import { makeTurns, type Turns } from "../../services/Turns.js"
 import { Database } from "./Database.js"
 import { keyOf, keyParameters, keysTable, rowByKey } from "./KeySql.js"
 import { listSql } from "./ListSql.js"
@@ -90,25 +91,23 @@ const detailsOf = (values: Values): Snapshot => {
 /** Reads Flyte's tables through the database's `reader` connections. */
 export const make = Effect.gen(function* () {
   const { reader: sql } = yield* Database
-  const all = yield* Effect.makeSemaphore(inFlight.all)
-  const lists = yield* Effect.makeSemaphore(inFlight.lists)
-  const polls = yield* Effect.makeSemaphore(inFlight.polls)
+  const all = makeTurns(inFlight.all)
+  const lists = makeTurns(inFlight.lists)
+  const polls = makeTurns(inFlight.polls)
 
   const query = (statement: string, parameters: Values = []) => sql.unsafe(statement, [...parameters]).values
 
-  const guarded = <A>(read: Effect.Effect<A, SqlError>, lane?: Effect.Semaphore): Effect.Effect<A, QueryError> =>
-    all
-      .withPermits(1)(read)
-      .pipe(
-        (inTurn) => (lane ? lane.withPermits(1)(inTurn) : inTurn),
-        // A caller's own transaction must not inherit our settings, or lend its connection to a stream.
-        Effect.mapInputContext((context: Context.Context<never>) => Context.omit(TransactionConnection)(context)),
-        Effect.mapError(queryFailure),
-        Effect.timeoutFail({
-          duration: `${readSeconds} seconds`,
-          onTimeout: () => new Unavailable({ message: `the database did not answer a read in ${readSeconds} s` })
-        })
-      )
+  const guarded = <A>(read: Effect.Effect<A, SqlError>, lane?: Turns): Effect.Effect<A, QueryError> =>
+    all(read).pipe(
+      (inTurn) => (lane ? lane(inTurn) : inTurn),
+      // A caller's own transaction must not inherit our settings, or lend its connection to a stream.
+      Effect.mapInputContext((context: Context.Context<never>) => Context.omit(TransactionConnection)(context)),
+      Effect.mapError(queryFailure),
+      Effect.timeoutFail({
+        duration: `${readSeconds} seconds`,
+        onTimeout: () => new Unavailable({ message: `the database did not answer a read in ${readSeconds} s` })
+      })
+    )
 
   /** Runs a statement under the server's timeout, and without JIT, which takes longer than the statement. */
   const limited = (statement: string, parameters: Values) =>

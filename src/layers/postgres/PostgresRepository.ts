@@ -12,6 +12,7 @@ import type { EventRow } from "../../domain/Rows.js"
 import type { ActionReader } from "../../services/ActionReader.js"
 import { ActionRepository } from "../../services/ActionRepository.js"
 import * as Hints from "../../services/Hints.js"
+import { makeTurns } from "../../services/Turns.js"
 import { Database, type DatabaseSetupFailed } from "./Database.js"
 import * as GroupCommit from "./GroupCommit.js"
 import { checkSchema } from "./Migrations.js"
@@ -110,11 +111,11 @@ const make = Effect.gen(function* () {
     )
   }
 
-  const lookUps = yield* Effect.makeSemaphore(1)
+  const lookUps = makeTurns(1)
   const lookUp = <A>(query: Parameters<typeof gate<A>>[0]) =>
     gate(query).pipe(
       Effect.mapError(queryFailure),
-      lookUps.withPermits(1),
+      lookUps,
       Effect.timeoutFail({
         duration: "10 seconds",
         onTimeout: () => new Unavailable({ message: "the database did not answer in time" })
