@@ -8,6 +8,7 @@ export const StatusCode = {
   NotFound: 5,
   PermissionDenied: 7,
   ResourceExhausted: 8,
+  FailedPrecondition: 9,
   Internal: 13,
   Unavailable: 14,
   Unauthenticated: 16

@@ -95,4 +95,4 @@ export const sweep = (
     const vanished = yield* closeVanished(intake, overtaken)
     const finishedAt = yield* Clock.currentTimeMillis
     return { ...found, vanished, finishedAt, durationMs: finishedAt - startedAt }
-  })
+  }).pipe(Effect.withSpan("sweep", { root: true, captureStackTrace: false }))

@@ -1,6 +1,6 @@
 import { Array as Arr, Clock, Effect, Either, Option, Stream } from "effect"
 import { type ActionId, actionKey, actionPath } from "../domain/ActionId.js"
-import type { QueryError } from "../domain/Errors.js"
+import { type QueryError, StatusCode } from "../domain/Errors.js"
 import { isTerminal } from "../domain/Phase.js"
 import type { OpenAction, StatusReport } from "../domain/Report.js"
 import { decodeTaskAction, type TaskAction, vanishedStatus } from "../domain/TaskAction.js"
@@ -33,12 +33,20 @@ export const closeVanished = (
     const runs = yield* RunService
     const { ledger } = intake
     const log = FailureLog.make("sweep", "A row is lost, and its TaskAction is gone, so it cannot be made again")
+    const leftOpen = FailureLog.make("sweep", "A TaskAction is gone, and its row stays open")
     let closed = 0
 
     const end = (id: ActionId, status: StatusReport) =>
       Effect.catchTag(runs.update({ id, status }), "ActionNotFound", (error) => log.failed(error, actionPath(id)))
     const presumeAborted = (id: ActionId) =>
-      Effect.flatMap(Clock.currentTimeMillis, (now) => (closed++, end(id, vanishedStatus(now))))
+      Effect.flatMap(Clock.currentTimeMillis, (now) => end(id, vanishedStatus(now))).pipe(
+        Effect.tap(() => void closed++),
+        // Flyte's own run service takes no presumed end.
+        Effect.catchIf(
+          (error) => error._tag === "RequestRefused" && error.code === StatusCode.FailedPrecondition,
+          (error) => leftOpen.failed(error, actionPath(id))
+        )
+      )
 
     // Only a presumed end lets a final state in from an earlier attempt. If the object is still there, the row's
     // attempt cannot be that of a newer one.
