@@ -1,5 +1,5 @@
 import { type DescMessage, fromBinary, isMessage, type MessageShape, toBinary } from "@bufbuild/protobuf"
-import { Either, ParseResult, Predicate, Schema } from "effect"
+import { Either, Option, ParseResult, Schema } from "effect"
 import { isDenseBinary, tooDense } from "./Density.js"
 
 /** One of Flyte's messages as a Schema. It is encoded as base64 of its binary form, which keeps unknown fields. */
@@ -12,11 +12,11 @@ export const protoSchema = <Desc extends DescMessage>(desc: Desc): Schema.Schema
         Either.try({
           try: () => {
             const bytes = Buffer.from(text, "base64")
-            return isDenseBinary(desc, bytes) ? undefined : fromBinary(desc, bytes)
+            return isDenseBinary(desc, bytes) ? Option.none() : Option.some(fromBinary(desc, bytes))
           },
           catch: () => `not base64 of a ${desc.typeName}`
         }).pipe(
-          Either.filterOrLeft(Predicate.isNotUndefined, () => tooDense),
+          Either.flatMap(Either.fromOption(() => tooDense)),
           Either.mapLeft((problem) => new ParseResult.Type(ast, text, problem))
         ),
       encode: (message) => ParseResult.succeed(Buffer.from(toBinary(desc, message)).toString("base64"))

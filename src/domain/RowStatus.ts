@@ -1,4 +1,4 @@
-import { advances, compareAttempts, isPresumed, isTerminal, type State } from "./Phase.js"
+import { advances, compareAttempts, isPresumed, isTerminal, presumedPrefix, type State } from "./Phase.js"
 import type { RowChange, RowStatus } from "./Rows.js"
 
 /** The state of a row or a change, as the phase rule takes it. */
@@ -49,6 +49,9 @@ export const applyChange = (row: RowStatus, change: RowChange, hasNewSignal: boo
     cacheStatus: advancing ? change.cacheStatus || row.cacheStatus : row.cacheStatus || change.cacheStatus,
     startedAt,
     endedAt: isOpen ? endFrom(startedAt, change) : row.endedAt,
-    abortReason: stateOf(row).presumed ? change.abortReason : (row.abortReason ?? change.abortReason)
+    // A presumption goes with the next change, also if Flyte has meanwhile moved the row to another phase.
+    abortReason: row.abortReason?.startsWith(presumedPrefix)
+      ? change.abortReason
+      : (row.abortReason ?? change.abortReason)
   }
 }

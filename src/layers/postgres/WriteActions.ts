@@ -1,6 +1,6 @@
 import { Array as Arr } from "effect"
 import { rootName } from "../../domain/ActionId.js"
-import { isTerminal, phaseNumber } from "../../domain/Phase.js"
+import { isTerminal, phaseNumber, presumedPrefix } from "../../domain/Phase.js"
 import { reportedEventVersion } from "../../domain/RowEncoding.js"
 import type { RowChange, RowDefinition } from "../../domain/Rows.js"
 import type { StoredSpec } from "../../domain/SpecDigest.js"
@@ -119,7 +119,7 @@ const applyChanges = `
       created_at = ${start},
       ended_at = case when ${isOpen} then ${endFrom(start)} else a.ended_at end,
       duration_ms = case when ${isOpen} then ${durationFrom(start)} else a.duration_ms end,
-      abort_reason = case when ${isPresumedSql("a")} then c.abort_reason
+      abort_reason = case when starts_with(a.abort_reason, '${presumedPrefix}') then c.abort_reason
         else coalesce(a.abort_reason, c.abort_reason) end,
       detailed_info = case when ${isOpen} and ${hasNewSignal}
         then coalesce(a.detailed_info, '') || c.signal else a.detailed_info end,
