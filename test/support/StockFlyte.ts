@@ -44,14 +44,16 @@ const resultOf = (row, attempts) => {
  */
 export const start = Effect.gen(function* () {
   const rows = new Map<string, { phase: number; attempts: number; cacheStatus: number; abortReason?: string }>()
+  const ids = new Map()
   const events = []
-  const faults = { readsFail: false, beforeUpdate: async (_request) => {} }
+  const faults = { readsFail: false, lostSpecs: new Set<string>(), beforeUpdate: async (_request) => {} }
   const keyOf = (id) => actionKey(actionIdOf(id))
 
   const handler = connectNodeAdapter({
     routes: (router) => {
       router.service(InternalRunService, {
         recordAction: ({ actionId }) => {
+          ids.set(keyOf(actionId), actionId)
           if (!rows.has(keyOf(actionId))) rows.set(keyOf(actionId), { phase: QUEUED, attempts: 1, cacheStatus: 0 })
           return { actionId, status: {} }
         },
@@ -73,10 +75,21 @@ export const start = Effect.gen(function* () {
           const cause = faults.readsFail ? failedRead : missingRow
           throw new ConnectError(`failed to get action details: not_found: ${cause}`, Code.NotFound)
         },
+        listActions: ({ request, runId }) => {
+          const [offset, limit] = [Number(request?.token), request?.limit || 50]
+          const all = [...ids].flatMap(([key, id]) =>
+            id.run.name === runId?.name && rows.has(key) ? [{ id, status: rows.get(key) }] : []
+          )
+          return {
+            actions: all.slice(offset, offset + limit),
+            token: all.length > offset + limit ? `${offset + limit}` : ""
+          }
+        },
         getActionDetails: ({ actionId }) => {
           if (faults.readsFail) throw new ConnectError(failedRead, Code.NotFound)
           const row = rows.get(keyOf(actionId))
           if (row === undefined) throw new ConnectError(missingRow, Code.NotFound)
+          if (faults.lostSpecs.has(keyOf(actionId))) throw new ConnectError("task spec not found", Code.Unknown)
           const attempts = attemptsOf(events.filter((event) => keyOf(event.id) === keyOf(actionId)))
           return {
             details: create(ActionDetailsSchema, {
