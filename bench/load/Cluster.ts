@@ -60,4 +60,5 @@ export const fill = (lab: Lab, count: number, nth: (index: number) => TaskAction
   )
 
 /** Empties the cluster when the scope closes, since Flyte would record what it finds there in every later scenario. */
-export const emptyAfterwards = (lab: Lab) => Effect.addFinalizer(() => Effect.orDie(offline(lab, Effect.void)))
+export const emptyAfterwards = (lab: Lab) =>
+  Effect.addFinalizer(() => Effect.orDie(Effect.interruptible(offline(lab, Effect.void))))

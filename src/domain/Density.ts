@@ -45,13 +45,13 @@ const contentOf = (shape: Shape, number: number): Shape | "numbers" | undefined 
   return field.scalar === ScalarType.STRING || field.scalar === ScalarType.BYTES ? undefined : "numbers"
 }
 
-/** Whether a binary message holds more than `valuesPerRequest` values. It throws on one that is malformed. */
-export const isDenseBinary = (desc: DescMessage, message: Uint8Array): boolean => {
-  if (message.length <= harmlessBytes) return false
+/** Whether a binary message holds more than `limit` values. It throws on one that is malformed. */
+export const isDenseBinary = (desc: DescMessage, message: Uint8Array, limit = valuesPerRequest): boolean => {
+  if (message.length <= limit) return false
   const reader = new BinaryReader(message)
   let values = 0
   const count = (shape: Shape, end: number, depth: number): void => {
-    while (reader.pos < end && ++values <= valuesPerRequest) {
+    while (reader.pos < end && ++values <= limit) {
       const [number, wireType] = reader.tag()
       // A map's entry is a level here, and none to the decoder.
       const isNested = wireType === WireType.LengthDelimited && depth < 2 * deepest
@@ -62,5 +62,5 @@ export const isDenseBinary = (desc: DescMessage, message: Uint8Array): boolean =
     }
   }
   count(desc, message.length, 0)
-  return values > valuesPerRequest
+  return values > limit
 }

@@ -112,6 +112,12 @@ export const eventRow = (id: ActionId, event: ActionEvent): EventRow => {
   }
 }
 
+/** The event, for another attempt. In protobuf a field that is appended replaces the one before it. */
+export const forAttempt = (event: EventRow, attempt: number): EventRow => {
+  const field = new BinaryWriter().tag(ActionEventSchema.field.attempt.number, WireType.Varint).uint32(attempt)
+  return attempt === event.attempt ? event : { ...event, attempt, info: Buffer.concat([event.info, field.finish()]) }
+}
+
 /** The event that carries a report's error, if it has one, to every reader of `action_events`. */
 export const failureEvent = ({ id, status }: ActionUpdate, now: number): ActionEvent | undefined =>
   status.error && isFailure(status.phase)

@@ -54,7 +54,10 @@ export interface RowChange {
   readonly abortReason: string | undefined
   /** A `RunInfo` to append to the stored one, which in protobuf merges them. */
   readonly signal: Uint8Array | undefined
-  /** Carries the reported error. Stored only if that attempt failed and has no event that says so. */
+  /**
+   * Carries the reported error. Stored only if that attempt failed and has no event that says so. If the change states
+   * no attempt, it is filed under the row's.
+   */
   readonly failure: EventRow | undefined
   /** Set only for a phase that is not terminal: these are the rows that a vanished TaskAction would leave open. */
   readonly origin: Origin | undefined

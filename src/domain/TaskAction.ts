@@ -1,6 +1,6 @@
-import { fromBinary } from "@bufbuild/protobuf"
 import { Data, Either, Predicate } from "effect"
 import { type ActionId, rootName } from "./ActionId.js"
+import { decodeEncoded } from "./EncodedMessage.js"
 import { failureKinds } from "./Failure.js"
 import { userIdentity } from "./Identifiers.js"
 import { LiteralSchema } from "./idl/flyteidl2/core/literals_pb.js"
@@ -75,11 +75,7 @@ class Reader {
   literal(path: string, raw: unknown) {
     const text = this.text(path, raw)
     if (text === undefined) return undefined
-    return this.check(
-      path,
-      raw,
-      Either.getOrUndefined(Either.try(() => fromBinary(LiteralSchema, Buffer.from(text, "base64"))))
-    )
+    return this.check(path, raw, decodeEncoded(LiteralSchema, text))
   }
 }
 

@@ -1,6 +1,7 @@
-import { create, type DescMessage, fromBinary, type MessageShape } from "@bufbuild/protobuf"
-import { Either, Predicate, Record } from "effect"
+import { create, type DescMessage, type MessageShape } from "@bufbuild/protobuf"
+import { Predicate, Record } from "effect"
 import { LRUCache } from "lru-cache"
+import { decodeEncoded } from "./EncodedMessage.js"
 import { TaskTemplateSchema } from "./idl/flyteidl2/core/tasks_pb.js"
 import { ConditionActionSchema, TaskActionSchema } from "./idl/flyteidl2/workflow/run_definition_pb.js"
 import type { ActionRecord, ActionSpec } from "./Report.js"
@@ -12,9 +13,7 @@ const decoder = <Desc extends DescMessage>(desc: Desc) => {
     max: 500,
     maxSize: 4_000_000,
     sizeCalculation: (_, text) => text.length,
-    memoMethod: (text) => ({
-      message: Either.getOrUndefined(Either.try(() => fromBinary(desc, Buffer.from(text, "base64"))))
-    })
+    memoMethod: (text) => ({ message: decodeEncoded(desc, text) })
   })
   return (text: string | undefined) => (text === undefined ? undefined : recent.memo(text).message)
 }

@@ -1,10 +1,10 @@
 import { Clock, Effect, Layer } from "effect"
 import type { ActionId } from "../domain/ActionId.js"
-import { invalidArgument, limitExceeded, type QueryError, RecordRejected, StatusCode } from "../domain/Errors.js"
+import { invalidArgument, limitExceeded, RecordRejected, StatusCode } from "../domain/Errors.js"
 import { actionIdOf } from "../domain/Identifiers.js"
 import type { ActionEvent } from "../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { Limits } from "../domain/Limits.js"
-import type { ActionRecord, ActionUpdate, StatusReport } from "../domain/Report.js"
+import type { ActionRecord, ActionUpdate } from "../domain/Report.js"
 import { eventRow, recordChange, rowChange, rowDefinition } from "../domain/RowEncoding.js"
 import type { EventRow } from "../domain/Rows.js"
 import { actionIdProblem, eventProblem, recordProblem, sourceProblem, updateProblem } from "../domain/Validation.js"
@@ -22,35 +22,19 @@ const make = Effect.gen(function* () {
   const repository = yield* ActionRepository
   const { get, getRun, list, watch } = yield* Queries.RunQueries
 
-  /** An error is filed under its attempt, so a report that has one and states no attempt needs the stored one. */
-  const lacksAttempt = (status: StatusReport) => status.error !== undefined && !status.attempts
-  const withAttempt = (id: ActionId, status: StatusReport): Effect.Effect<StatusReport, QueryError> =>
-    Effect.map(repository.states([id]), ([row]) => ({ ...status, attempts: row?.attempts || 1 }))
-
-  const record: RunService["Type"]["record"] = (request: ActionRecord) =>
+  const record = (request: ActionRecord) =>
     Effect.flatMap(Clock.currentTimeMillis, (now) => {
       const problem = recordProblem(request)
       if (problem !== undefined) return invalidRecord(problem)
-      if (request.status !== undefined && lacksAttempt(request.status)) {
-        return withAttempt(request.id, request.status).pipe(
-          Effect.mapError((error) =>
-            error._tag === "Unavailable"
-              ? error
-              : new RecordRejected({ code: StatusCode.Internal, message: error.message })
-          ),
-          Effect.flatMap((status) => record({ ...request, status }))
-        )
-      }
       return Effect.asVoid(repository.insert(rowDefinition(request), recordChange(request, now)))
     })
 
-  const update: RunService["Type"]["update"] = (request: ActionUpdate) =>
+  const update = (request: ActionUpdate) =>
     Effect.flatMap(Clock.currentTimeMillis, (now) => {
       const problem = updateProblem(request)
-      if (problem !== undefined) return invalidArgument(problem)
-      return lacksAttempt(request.status)
-        ? Effect.flatMap(withAttempt(request.id, request.status), (status) => update({ ...request, status }))
-        : Effect.asVoid(repository.update(rowChange(request, now)))
+      return problem === undefined
+        ? Effect.asVoid(repository.update(rowChange(request, now)))
+        : invalidArgument(problem)
     })
 
   const recordEvents = (events: ReadonlyArray<ActionEvent>) =>

@@ -33,8 +33,8 @@ import * as TreeFeed from "./live/TreeFeed.js"
 import { openStreams } from "./Metrics.js"
 import type { RunService } from "./RunService.js"
 
-/** The streams that may be open at once. */
-export const maxOpenStreams = 10_000
+/** The streams that may be open at once. Each takes about 130 KB, with its connection. */
+export const maxOpenStreams = 5_000
 
 /** The runs that `watchRuns` starts with, and the time between two answers of `watchGroups`. Both are Flyte's. */
 const firstRuns = 100

@@ -12,7 +12,7 @@ import * as LocalRunService from "../../src/services/LocalRunService.js"
 import { RunService } from "../../src/services/RunService.js"
 import { collectLogs } from "../support/Logs.js"
 import { actionEvent, actionId, taskRecord } from "../support/Records.js"
-import { query } from "../support/servers/Postgres.js"
+import { dropDatabase, query } from "../support/servers/Postgres.js"
 import { eventually } from "../support/servers/Process.js"
 import * as Proxy from "../support/servers/Proxy.js"
 import { freshDatabase } from "../support/servers/Shared.js"
@@ -193,6 +193,24 @@ describe("failures", () => {
     expect(yield* outcome(runs.record(taskRecord(actionId())))).toBe("ok")
   })
 
+  test("during a restore it neither creates Flyte's tables nor writes to those that have no keys yet", function* (url) {
+    const runs = yield* open(url)
+    const record = outcome(runs.record(taskRecord(actionId())))
+    yield* query(url, "alter table actions drop constraint actions_pkey")
+    expect(yield* record).toBe("Unavailable")
+    yield* query(url, "drop schema public cascade; create schema public")
+    expect(yield* record).toBe("Unavailable")
+    expect(yield* query(url, "select from pg_tables where schemaname = 'public'")).toEqual([])
+  })
+
+  test("a locked table fails a whole batch as Unavailable, without a try for each item", function* (url) {
+    const [runs, other] = [yield* open(url), yield* connect(url)]
+    yield* other.run("begin; lock actions in share mode")
+    expect(yield* together(ids(1000), (id) => outcome(runs.record(taskRecord(id))))).toEqual(
+      ids(1000).map(() => "Unavailable")
+    )
+  })
+
   test("a restore from before the recorder was installed is migrated again", function* (url) {
     const runs = yield* open(url)
     yield* query(url, ["drop schema public cascade", "create schema public", ...createFlyteTables].join(";"))
@@ -251,6 +269,16 @@ describe("migrations", () => {
       })
     })
   }
+
+  test("refuses a database that could not store every name", function* (url) {
+    const latin = new URL(`${url}_latin`)
+    const name = latin.pathname.slice(1)
+    yield* Effect.acquireRelease(
+      query(url, `create database ${name} template template0 encoding 'LATIN1' locale 'C'`),
+      () => Effect.orDie(dropDatabase(latin.href))
+    )
+    expect((yield* Effect.flip(open(latin.href))).message).toContain("encoding is LATIN1")
+  })
 
   test("works on an application's own SqlClient, whatever it does to names", function* (url) {
     const own = PgClient.layer({

@@ -104,6 +104,14 @@ export const runServiceContract = (name: string, service: Layer.Layer<RunService
       })
     })
 
+    test("an error that states no attempt is filed under the row's", function* (runs, id) {
+      yield* runs.record(taskRecord(id, { status: { phase: "RUNNING", attempts: 300 } }))
+      yield* runs.update({ id, status: { phase: "FAILED", error: { message: "boom", kind: "USER" } } })
+      expect((yield* runs.get(id)).history.filter(({ errorInfo }) => errorInfo).map(({ attempt }) => attempt)).toEqual([
+        300
+      ])
+    })
+
     test("a reported error never displaces the executor's, whichever comes first", function* (runs, root) {
       for (const name of ["event-first", "report-first"]) {
         const id = { ...root, name }

@@ -1,8 +1,12 @@
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf"
 import { expect, it } from "@effect/vitest"
 import { Either, FastCheck, Predicate } from "effect"
 import { recordChange, rowDefinition } from "../../src/domain/RowEncoding.js"
 import { asDeleted, decodeTaskAction } from "../../src/domain/TaskAction.js"
 import { hasReadableSpec, recordOf } from "../../src/domain/TaskActionRecord.js"
+import { TaskTemplateSchema } from "../../src/domain/idl/flyteidl2/core/tasks_pb.js"
+import { RecordActionRequestSchema } from "../../src/domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
+import { recordRequest } from "../../src/layers/connect/WriteMessages.js"
 import { recordProblem } from "../../src/domain/Validation.js"
 import { conditionAction, taskAction } from "../../src/layers/memory/TaskActionBuilder.js"
 
@@ -106,3 +110,16 @@ it.prop(
   ([value]) => void expect(Either.isLeft(decodeTaskAction(value))).toBe(true),
   { fastCheck: { seed: 1, numRuns: 500 } }
 )
+
+it("a template of any depth gives a record that a run service can decode", () => {
+  const readable = Array.from({ length: 60 }, (_, depth) => {
+    const custom = Array.from({ length: depth }).reduce((inner) => ({ inner }), {})
+    const bytes = toBinary(TaskTemplateSchema, create(TaskTemplateSchema, { custom }))
+    const object = taskAction()
+    const action = decode({ ...object, spec: { ...object.spec, taskTemplate: Buffer.from(bytes).toString("base64") } })
+    const request = toBinary(RecordActionRequestSchema, recordRequest(recordOf(action)))
+    expect(fromBinary(RecordActionRequestSchema, request).spec.case).toBe("task")
+    return hasReadableSpec(action)
+  })
+  expect([readable[40], readable[59]]).toEqual([true, false])
+})

@@ -7,7 +7,7 @@ import { recordOf } from "../../src/domain/TaskActionRecord.js"
 import type { StoredObject } from "../../src/layers/memory/MemoryCluster.js"
 import { actionId } from "../support/Records.js"
 import type { Database } from "./Database.js"
-import { type Action, hasEnded, hasFailed, type Life, type State } from "./History.js"
+import { type Action, hasEnded, hasFailed, isPresumed, type Life, type State } from "./History.js"
 import { longestDelay, type World } from "./World.js"
 
 /** Flyte's rule goes by the phases' numbers, and attempts play no part in it. */
@@ -39,7 +39,7 @@ export const makeFlyteWriter = (world: World, { history, state, tables }: Databa
     if (!getsThrough()) return false
     const row = tables.actions.get(action.key)
     if (row === undefined || !accepts(row.status, to)) return true
-    action.wasEndedByFlyte ||= hasEnded(to) && !hasEnded(row.status)
+    action.wasEndedByFlyte ||= hasEnded(to) && (!hasEnded(row.status) || isPresumed(row.status))
     store(action, row.definition, {
       ...row.status,
       phase: to.phase,

@@ -61,6 +61,7 @@ export class Action {
   /** Whether the row is as a restore left it. */
   isRestored = false
   wasEndedByFlyte = false
+  hasError = false
   /** Whether the database is sure to know which cluster reported the open row. */
   hasOrigin = false
   readonly name: string
@@ -95,6 +96,10 @@ export class History {
   observe(writer: "recorder" | "Flyte" | "restore"): void {
     for (const action of this.actions.values()) {
       const [before, after] = [action.row, this.tables.actions.get(action.key)?.status]
+      // A backup can hold the same end without its error.
+      const hadError = action.hasError
+      action.hasError = this.tables.events.has(action.key)
+      if (hadError && !action.hasError && writer === "restore") action.undoneAt = this.step()
       if (before === after) continue
       this.world.log(() => `row ${action.name}: ${show(before)} -> ${show(after)}, by ${writer}`)
       action.row = after

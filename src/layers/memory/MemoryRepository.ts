@@ -4,6 +4,7 @@ import { ActionNotFound } from "../../domain/Errors.js"
 import { Limits } from "../../domain/Limits.js"
 import { compareAttempts, isFailure, isTerminal } from "../../domain/Phase.js"
 import type { OpenAction } from "../../domain/Report.js"
+import { forAttempt } from "../../domain/RowEncoding.js"
 import type { EventRow, RowChange, RowDefinition, RowStatus } from "../../domain/Rows.js"
 import { applyChange, initialStatus, stateOf } from "../../domain/RowStatus.js"
 import type { ActionReader } from "../../services/ActionReader.js"
@@ -49,8 +50,9 @@ const make = Effect.gen(function* () {
     }
     const attempt = compareAttempts(row.attempts, attempts)
     const didFail = attempt < 0 || (attempt === 0 && row.phase === phase)
-    if (failure === undefined || !didFail || hasEvent(key, failure.attempt, phase)) return false
-    addEvent(failure)
+    const event = failure && forAttempt(failure, attempts || Math.max(row.attempts, 1))
+    if (event === undefined || !didFail || hasEvent(key, event.attempt, phase)) return false
+    addEvent(event)
     return true
   }
 

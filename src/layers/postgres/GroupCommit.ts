@@ -1,7 +1,7 @@
 import type { SqlError } from "@effect/sql/SqlError"
-import { Cause, Data, Effect, Exit, Metric, Option, type Scope } from "effect"
+import { Array as Arr, Cause, Data, Effect, Exit, Option, type Scope } from "effect"
 import * as Metrics from "../../services/Metrics.js"
-import { isOutage } from "./SqlFailure.js"
+import { isOutage, isTransient } from "./SqlFailure.js"
 
 /** The writes that may wait for a commit. Past either figure, a new one is refused at once. */
 export const queueLimit = { writes: 50_000, bytes: 128 * 1024 * 1024 } as const
@@ -25,6 +25,11 @@ interface Waiter<Item, Result> {
   readonly resume: (exit: Exit.Exit<Result, CommitError>) => void
 }
 
+const failedBy =
+  (test: (error: SqlError) => boolean) =>
+  ({ cause }: { readonly cause: Cause.Cause<SqlError> }) =>
+    Option.exists(Cause.failureOption(cause), test)
+
 /** Lets every request that the event loop has already received join the batch. No timer: a lone write waits for nothing. */
 const endOfTurn = Effect.async<void>((resume) => void setImmediate(() => resume(Effect.void)))
 
@@ -42,6 +47,7 @@ export const make = <Item, Result>(options: {
 }): Effect.Effect<(item: Item) => Effect.Effect<Result, CommitError>, never, Scope.Scope> =>
   Effect.gen(function* () {
     type Batch = ReadonlyArray<Waiter<Item, Result>>
+    type Failed = { readonly batch: Batch; readonly cause: Cause.Cause<SqlError> }
     const ready: Array<Waiter<Item, Result>> = []
     /** For each key that is ready or in flight, the writes that came after it. */
     const behind = new Map<string, Array<Waiter<Item, Result>>>()
@@ -78,27 +84,37 @@ export const make = <Item, Result>(options: {
       return batch
     }
 
-    const fail = (batch: Batch, cause: Cause.Cause<SqlError>) =>
+    const fail = ({ batch, cause }: Failed) =>
       Effect.sync(() => batch.forEach((waiter) => settle(waiter, Exit.failCause(cause))))
 
-    const run = (batch: Batch): Effect.Effect<void> =>
-      Effect.matchCauseEffect(
+    /** Settles a batch that commits. Gives one that does not, with the cause. */
+    const attempt = (batch: Batch): Effect.Effect<ReadonlyArray<Failed>> =>
+      Effect.matchCause(
         Effect.suspend(() => options.commit(batch.map(({ item }) => item))),
         {
+          onFailure: (cause) => [{ batch, cause }],
           onSuccess: (results) => {
             results.forEach((result, index) => batch[index] && settle(batch[index], Exit.succeed(result)))
-            return Metric.update(Metrics.batchSize, batch.length)
-          },
-          onFailure: (cause) => {
-            // Those who wait would meet the same outage, each after its own deadline.
-            if (Option.exists(Cause.failureOption(cause), isOutage)) return fail([...batch, ...ready.splice(0)], cause)
-            if (batch.length === 1) return fail(batch, cause)
-            // One bad item must not fail its neighbours: halve the batch until it stands alone.
-            const half = batch.length >> 1
-            return Effect.zipRight(run(batch.slice(0, half)), run(batch.slice(half)))
+            Metrics.batchSize.unsafeUpdate(batch.length, [])
+            return []
           }
         }
       )
+
+    // One bad item must not fail its neighbours: halve the batch until it stands alone.
+    const isolate = (failed: Failed): Effect.Effect<void> => {
+      // Those who wait would meet the same outage, each after its own deadline.
+      if (failedBy(isOutage)(failed)) return fail({ ...failed, batch: [...failed.batch, ...ready.splice(0)] })
+      if (failed.batch.length === 1) return fail(failed)
+      return Effect.flatMap(Effect.forEach(Arr.split(failed.batch, 2), attempt), (results) => {
+        const halves = results.flat()
+        // If both wait for a lock, it is the table that is locked, and no item is at fault.
+        const isShared = halves.length === 2 && halves.every(failedBy(isTransient))
+        return Effect.forEach(halves, isShared ? fail : isolate, { discard: true })
+      })
+    }
+
+    const run = (batch: Batch) => Effect.flatMap(attempt(batch), ([failed]) => (failed ? isolate(failed) : Effect.void))
 
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {

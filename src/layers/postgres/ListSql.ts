@@ -84,7 +84,8 @@ const phasesSql = (inRun: string) => `
 
 /** The statement for a plan's rows. */
 export const listSql = (
-  plan: ListPlan
+  plan: ListPlan,
+  { hasPhaseIndex }: { readonly hasPhaseIndex: boolean }
 ): { readonly text: string; readonly parameters: ReadonlyArray<Value | Buffer> } => {
   const parameters: Array<Value | Buffer> = []
   const bind: Bind = (type, value) => {
@@ -95,7 +96,7 @@ export const listSql = (
   }
   const conditions = plan.conditions.map((condition) => conditionSql(condition, bind))
   // A run's one index has the phase before the time, so its order by time is a merge of a page from each phase.
-  const mergesPhases = typeof plan.of !== "string" && plan.order[0]?.column === "created_at"
+  const mergesPhases = hasPhaseIndex && typeof plan.of !== "string" && plan.order[0]?.column === "created_at"
   const where = [
     plan.of === "runs" ? "a.parent_action_name is null" : "true",
     ...conditions,

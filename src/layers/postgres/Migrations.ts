@@ -1,10 +1,12 @@
 import type { SqlClient } from "@effect/sql/SqlClient"
-import { SqlError } from "@effect/sql/SqlError"
-import { Effect, Schema } from "effect"
+import type { SqlError } from "@effect/sql/SqlError"
+import { Effect, Schedule, Schema } from "effect"
 import { DatabaseSetupFailed } from "./Database.js"
 import { createFlyteTables, findColumns, schemaProblems } from "./FlyteTables.js"
 import { readFunctions, readIndexes } from "./ReadSchema.js"
 import { selectRows } from "./SelectRows.js"
+import { sqlStateOf } from "./SqlFailure.js"
+import { inTransaction } from "./Transaction.js"
 import { writeActions } from "./WriteActions.js"
 import { writeEvents } from "./WriteEvents.js"
 
@@ -52,14 +54,21 @@ export const checkSchema = (sql: SqlClient): Effect.Effect<void, DatabaseSetupFa
     })
   })
 
+/** In any other encoding, some names that users give could never be stored. */
+const encodings = ["UTF8", "SQL_ASCII"]
+
 const checkServer = (sql: SqlClient) =>
   Effect.gen(function* () {
-    const version = "select current_setting('server_version_num')::integer / 10000"
-    for (const [major] of yield* selectRows(sql, OneNumber, version)) {
-      if (major >= oldestPostgres) return
-      return yield* new DatabaseSetupFailed({
-        message: `Postgres ${major} is too old: ${oldestPostgres} or later is needed`
-      })
+    const settings = "select current_setting('server_version_num')::integer / 10000, current_setting('server_encoding')"
+    for (const [major, encoding] of yield* selectRows(sql, Schema.Tuple(Schema.Number, Schema.String), settings)) {
+      if (major < oldestPostgres) {
+        return yield* new DatabaseSetupFailed({
+          message: `Postgres ${major} is too old: ${oldestPostgres} or later is needed`
+        })
+      }
+      if (!encodings.includes(encoding)) {
+        return yield* new DatabaseSetupFailed({ message: `the database's encoding is ${encoding}, and must be UTF8` })
+      }
     }
   })
 
@@ -102,28 +111,32 @@ const applyOwnMigrations = (sql: SqlClient) =>
     }
   })
 
+/** Flyte commits its migrations one by one, so for a moment its tables may lack a column, or appear under our hands. */
+const whileFlyteMigrates = Schedule.intersect(Schedule.spaced("250 millis"), Schedule.recurs(4))
+const mayBeFlyteMigrating = (error: DatabaseSetupFailed | SqlError) =>
+  error._tag === "DatabaseSetupFailed" || ["42P07", "23505"].includes(sqlStateOf(error) ?? "")
+
 /**
  * Makes the database ready for recording. Safe when replicas, or Flyte, start at the same moment. On tables that exist
  * it takes no lock and builds no index.
  */
-export const migrate = (sql: SqlClient): Effect.Effect<void, DatabaseSetupFailed | SqlError> =>
-  sql
-    .withTransaction(
-      Effect.gen(function* () {
-        // Each look at the catalogue must see what the lock's last holder committed.
-        yield* sql.unsafe("set transaction isolation level read committed")
-        yield* sql.unsafe(`select pg_advisory_xact_lock(${recorderLock})`)
-        yield* checkServer(sql)
-        yield* createTablesIfNone(sql)
-        yield* checkSchema(sql)
-        yield* applyOwnMigrations(sql)
-        yield* Effect.forEach([writeActions, writeEvents], (write) => createIfAbsent(sql, "to_regproc", write))
-      })
-    )
-    .pipe(
-      // @effect/sql makes a defect of a COMMIT or ROLLBACK that fails, as it does when the connection is lost.
-      Effect.catchAllDefect((defect) => (defect instanceof SqlError ? Effect.fail(defect) : Effect.die(defect)))
-    )
+export const migrate = (
+  sql: SqlClient,
+  { mayCreateTables = true } = {}
+): Effect.Effect<void, DatabaseSetupFailed | SqlError> =>
+  inTransaction(
+    sql,
+    Effect.gen(function* () {
+      // Each look at the catalogue must see what the lock's last holder committed.
+      yield* sql.unsafe("set transaction isolation level read committed")
+      yield* sql.unsafe(`select pg_advisory_xact_lock(${recorderLock})`)
+      yield* checkServer(sql)
+      if (mayCreateTables) yield* createTablesIfNone(sql)
+      yield* checkSchema(sql)
+      yield* applyOwnMigrations(sql)
+      yield* Effect.forEach([writeActions, writeEvents], (write) => createIfAbsent(sql, "to_regproc", write))
+    })
+  ).pipe(Effect.retry({ schedule: whileFlyteMigrates, while: mayBeFlyteMigrating }))
 
 /** The names of the read indexes that are absent, or were left invalid by an interrupted build. */
 export const missingIndexes = (sql: SqlClient): Effect.Effect<ReadonlyArray<string>, SqlError> =>

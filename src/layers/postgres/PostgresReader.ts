@@ -1,5 +1,5 @@
 import { TransactionConnection } from "@effect/sql/SqlClient"
-import { SqlError } from "@effect/sql/SqlError"
+import type { SqlError } from "@effect/sql/SqlError"
 import { Context, Effect, Layer } from "effect"
 import { type ActionId, rootName, type RunId } from "../../domain/ActionId.js"
 import { type ActionRow, type Snapshot, snapshotOf, withStoredSpec } from "../../domain/ActionRow.js"
@@ -11,8 +11,11 @@ import { makeTurns, type Turns } from "../../services/Turns.js"
 import { Database } from "./Database.js"
 import { keyOf, keyParameters, keysTable, rowByKey } from "./KeySql.js"
 import { listSql } from "./ListSql.js"
+import { missingIndexes } from "./Migrations.js"
+import { phaseIndex } from "./ReadSchema.js"
 import { bytes, columnCount, columnsSql, microsSql, rowOf, text, timeSql } from "./RowSql.js"
 import { queryFailure } from "./SqlFailure.js"
+import { inTransaction } from "./Transaction.js"
 
 /** Reads in flight. The pool has two connections more, for cancelling. Lists and polls leave one to reads by key. */
 const inFlight = { all: 8, lists: 5, polls: 2 }
@@ -113,9 +116,7 @@ export const make = Effect.gen(function* () {
   const limited = (statement: string, parameters: Values) =>
     query(`select set_config('statement_timeout', '${statementSeconds}s', true), set_config('jit', 'off', true)`).pipe(
       Effect.zipRight(query(statement, parameters)),
-      sql.withTransaction,
-      // A transaction's failed commit or rollback is a defect in @effect/sql.
-      Effect.catchAllDefect((defect) => (defect instanceof SqlError ? Effect.fail(defect) : Effect.die(defect)))
+      (body) => inTransaction(sql, body)
     )
 
   const each =
@@ -151,14 +152,23 @@ export const make = Effect.gen(function* () {
       rows.map(rowOf)
     )
 
+  // Beside a stock Flyte the index is absent until `migrate` has run. It is not expected to go again.
+  let seenPhaseIndex = false
+  const hasPhaseIndex = Effect.suspend(() =>
+    seenPhaseIndex
+      ? Effect.succeed(true)
+      : Effect.map(guarded(missingIndexes(sql)), (missing) => (seenPhaseIndex = !missing.includes(phaseIndex)))
+  )
+
   return ActionReader.of({
     snapshots: (ids) => Effect.flatMap(each(snapshotsSql, detailsOf)(ids), Effect.forEach(withSpec)),
     revisions: each(revisionsSql, ([revision]) => String(revision)),
     rows: each(rowsSql, rowOf),
-    list: (plan) => {
-      const { parameters, text } = listSql(plan)
-      return Effect.map(guarded(limited(text, parameters), lists), (rows) => rows.map(rowOf))
-    },
+    list: (plan) =>
+      Effect.flatMap(typeof plan.of === "string" ? Effect.succeed(false) : hasPhaseIndex, (hasPhaseIndex) => {
+        const { parameters, text } = listSql(plan, { hasPhaseIndex })
+        return Effect.map(guarded(limited(text, parameters), lists), (rows) => rows.map(rowOf))
+      }),
     countPhases: ({ domain, project, run }) =>
       Effect.map(guarded(query(countsSql, [project, domain, run]), lists), (rows) => {
         const counts: PhaseCounts = {}

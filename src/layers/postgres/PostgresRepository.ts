@@ -63,11 +63,14 @@ const make = Effect.gen(function* () {
     lanes: lanes.actions,
     keyOf: ({ change }: ActionWrite) => actionKey(change.id),
     bytesOf: ({ change, definition }) =>
-      rowBytes +
-      (definition?.actionSpec.length ?? 0) +
-      (change.signal?.length ?? 0) +
-      (change.failure?.info.length ?? 0) +
-      (change.abortReason?.length ?? 0),
+      [
+        definition?.actionSpec,
+        definition?.detailedInfo,
+        definition?.runSpec,
+        change.signal,
+        change.failure?.info,
+        change.abortReason
+      ].reduce((sum, part) => sum + (part?.length ?? 0), rowBytes),
     commit: (writes) =>
       gate((sql) => selectRows(sql, Outcomes, writeActions.call, writeActionsArguments(writes))).pipe(
         Effect.map((rows) => rows.flatMap(([codes]) => decodeOutcomes(codes))),

@@ -1,7 +1,8 @@
 /** What the steps of pruning share. */
 import type { SqlClient } from "@effect/sql/SqlClient"
-import { SqlError } from "@effect/sql/SqlError"
+import type { SqlError } from "@effect/sql/SqlError"
 import { Array as Arr, Effect, Option, Stream } from "effect"
+import { inTransaction } from "./Transaction.js"
 
 /** The most rows that one statement deletes. */
 export const batchRows = 1_000
@@ -17,10 +18,7 @@ const settings = [
 
 /** A transaction in which each statement sees the latest commits, and that the server ends if this process hangs. */
 export const transaction = <A, E>(sql: SqlClient, body: Effect.Effect<A, E>): Effect.Effect<A, E | SqlError> =>
-  sql.withTransaction(Effect.zipRight(sql.unsafe(settings).raw, body)).pipe(
-    // @effect/sql makes a defect of a COMMIT or ROLLBACK that fails, as it does when the connection is lost.
-    Effect.catchAllDefect((defect) => (defect instanceof SqlError ? Effect.fail(defect) : Effect.die(defect)))
-  )
+  inTransaction(sql, Effect.zipRight(sql.unsafe(settings).raw, body))
 
 /** Pages, each read after the last row of the one before, until one is empty. */
 export const pages = <Row, E>(

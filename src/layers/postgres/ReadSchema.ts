@@ -1,10 +1,13 @@
 const roots = "where parent_action_name is null"
 
+/** The index on a run's actions by phase and time. */
+export const phaseIndex = "flyte_recorder_actions_phase"
+
 /** The indexes that keep reads fast. Reads are right without them. Only the first holds every row. */
 export const readIndexes: ReadonlyArray<{ readonly name: string; readonly on: string }> = [
   // Serves a run's default order, its counts and its phase filters, and its order by time as a merge of its phases.
   {
-    name: "flyte_recorder_actions_phase",
+    name: phaseIndex,
     on: "actions (project, domain, run_name, phase, created_at desc, name desc)"
   },
   { name: "idx_actions_paused", on: "actions (project, domain, run_name) where phase = 9" },

@@ -10,8 +10,8 @@ import { isOutage, queryFailure, reasonOf, sqlStateOf } from "./SqlFailure.js"
 /** Runs a statement on the recording connections, once the database is migrated. */
 export type Gate = <A>(query: (sql: SqlClient) => Effect.Effect<A, SqlError>) => Effect.Effect<A, SqlError>
 
-/** A function or table of ours is gone: the database was restored from a backup older than they are. */
-const isUndefinedObject = (error: SqlError) => sqlStateOf(error) === "42883" || sqlStateOf(error) === "42P01"
+/** A function, table or key is gone: the database is being restored, or was restored from before we were installed. */
+const isUndefinedObject = (error: SqlError) => ["42883", "42P01", "42P10"].includes(sqlStateOf(error) ?? "")
 
 /** Names the cause of a failure to set the database up. */
 export const setupFailure = (error: SqlError | DatabaseSetupFailed): DatabaseSetupFailed =>
@@ -28,6 +28,8 @@ export const make: Effect.Effect<Gate, DatabaseSetupFailed, Database | Scope.Sco
   const log = FailureLog.make("database", "The database failed")
   const migrating = yield* Effect.makeSemaphore(1)
   let isMigrated = false
+  // Tables that disappear later are being restored. New ones would be in the backup's way.
+  let mayCreateTables = true
 
   const adviseOnIndexes = Effect.flatMap(missingIndexes(writer), (indexes) =>
     Effect.logInfo("Lists will be faster after `flyte-recorder migrate` has built their indexes").pipe(
@@ -36,9 +38,9 @@ export const make: Effect.Effect<Gate, DatabaseSetupFailed, Database | Scope.Sco
     )
   )
 
-  const setUp = migrate(writer).pipe(
+  const setUp = Effect.suspend(() => migrate(writer, { mayCreateTables })).pipe(
     Effect.zipRight(adviseOnIndexes),
-    Effect.tap(() => void (isMigrated = true)),
+    Effect.tap(() => void ([isMigrated, mayCreateTables] = [true, false])),
     Effect.unless(() => isMigrated),
     migrating.withPermits(1)
   )

@@ -17,7 +17,8 @@ export const reasonOf = ({ cause, message }: SqlError): string =>
 export const isOutage = (error: SqlError): boolean => /^(08|53|57P|25006)/.test(sqlStateOf(error) ?? "08")
 
 /** Whether the same statement may succeed soon: an outage, a conflict (40), a lock timeout or a cancellation. */
-const isTransient = (error: SqlError): boolean => isOutage(error) || /^(40|55P03|57014)/.test(sqlStateOf(error) ?? "")
+export const isTransient = (error: SqlError): boolean =>
+  isOutage(error) || /^(40|55P03|57014)/.test(sqlStateOf(error) ?? "")
 
 const unavailable = (error: SqlError) => new Unavailable({ message: `the database is unavailable: ${reasonOf(error)}` })
 

@@ -72,10 +72,11 @@ const durationFrom = (start: string) => `extract(epoch from ${endFrom(start)} - 
 
 const newStart = "coalesce(c.started_at, now())"
 
-// Looking first keeps a record of a known action from waiting on whoever is updating its row.
+// Looking first keeps a record of a known action from waiting on whoever is updating its row. Naming the keys makes
+// this fail during a restore, while the tables have none, where it would otherwise add duplicates.
 const insertRows = `
   insert into task_specs (digest, spec)
-  select s.digest, s.spec from ${specs.table("s")} order by s.digest collate "C" on conflict do nothing;
+  select s.digest, s.spec from ${specs.table("s")} order by s.digest collate "C" on conflict (digest) do nothing;
 
   insert into actions (project, domain, run_name, name, phase, attempts, cache_status, abort_reason, created_at,
     ended_at, duration_ms, action_details, detailed_info, ${Object.keys(definitionColumns).join(", ")})
@@ -87,7 +88,7 @@ const insertRows = `
   from ${writes.table("c", [...Object.keys(changeColumns), ...Object.keys(definitionColumns), "detailed_info"])}
   left join ${rowByKey("c", "phase")}
   where c.action_spec is not null and a.name is null
-  order by ${keyOrder} on conflict do nothing;`
+  order by ${keyOrder} on conflict (project, domain, run_name, name) do nothing;`
 
 // What follows is `applyChange` of domain/RowStatus.ts, for the stored row `a` and the change `c`.
 const advancing = advancesSql("a", "c")
@@ -143,19 +144,26 @@ const noteOrigins = `
   where c.source is not null and results[c.position] <> ${code("missing")}
   order by ${keyOrder} on conflict do nothing;`
 
+const failedAttempt = "coalesce(nullif(c.attempts, 0), greatest(a.attempts, 1))"
+
+// `forAttempt` of domain/RowEncoding.ts: field 2, as a varint of five bytes.
+const attemptField = `(select '\\x10' || string_agg(
+    set_byte('\\x00', 0, failed.attempt >> 7 * place & 127 | case when place < 4 then 128 else 0 end), '' order by place)
+  from generate_series(0, 4) place)`
+
 const keepFailures = `
   for failed in
-    select c.* from ${writes.table("c", [...Object.keys(keys), "phase", "attempts", "failure", "error_kind"])}
+    select c.*, ${failedAttempt} as attempt from ${writes.table("c", [...Object.keys(keys), "phase", "attempts", "failure", "error_kind"])}
     join ${rowByKey("c", "phase, attempts")}
     where c.failure is not null
       and (${compareAttemptsSql("a", "c")} < 0 or (${compareAttemptsSql("a", "c")} = 0 and a.phase = c.phase))
       and not exists (select from action_events e
-        where (${keyOf("e")}, e.attempt, e.phase) = (${keyOf("c")}, greatest(c.attempts, 1), c.phase))
+        where (${keyOf("e")}, e.attempt, e.phase) = (${keyOf("c")}, ${failedAttempt}, c.phase))
     order by ${keyOrder}
   loop
     insert into action_events (project, domain, run_name, name, attempt, phase, version, info, error_kind)
-    values (${keyOf("failed")}, greatest(failed.attempts, 1), failed.phase, ${reportedEventVersion},
-      failed.failure, failed.error_kind)
+    values (${keyOf("failed")}, failed.attempt, failed.phase, ${reportedEventVersion},
+      failed.failure || case when failed.attempts = 0 then ${attemptField} else '' end, failed.error_kind)
     on conflict do nothing;
     if results[failed.position] = ${code("stale")} then results[failed.position] := ${code("applied")}; end if;
   end loop;`

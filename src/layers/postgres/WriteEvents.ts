@@ -23,7 +23,8 @@ export const writeEvents = batchFunction({
     with inserted as (
       insert into action_events (project, domain, run_name, name, attempt, phase, version, info, error_kind)
       select ${keyOf("c")}, c.attempt, c.phase, c.version, c.info, c.error_kind from ${events.table("c")}
-      order by ${keyOrder}, c.attempt, c.phase, c.version, c.position on conflict do nothing
+      order by ${keyOrder}, c.attempt, c.phase, c.version, c.position
+      on conflict (project, domain, run_name, name, attempt, phase, version) do nothing
       returning case when can_notify then ${notifyAction("action_events")} end
     )
     select count(*) into stored from inserted;

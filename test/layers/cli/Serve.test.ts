@@ -59,6 +59,12 @@ describe("settings", () => {
     [["serve", "--database-url", "DOWN", "--namespace", "flyte", "--kubeconfig", "/no/such/file"], {}, "/no/such/file"],
     [["watch", "--namespace", "flyte"], {}, "watch needs --run-service"],
     [["watch", "--run-service", "http://u:hunter2@127.0.0.1"], {}, "--run-service must not hold a user or password"],
+    [
+      ["migrate", "--database_url=postgres://u:hunter2@h/d"],
+      {},
+      "unknown argument: '--database_url=postgres://u:***@h/d'"
+    ],
+    [["migrate", "postgres://h/d?password=hunter2"], {}, "password=***"],
     [["migrate"], {}, "give --database-url"],
     [["migrate", "--database-url", "DOWN"], {}, "ECONNREFUSED"]
   ])("%j with %j fails at once and says %s", ([args, env, named]) =>
