@@ -2,6 +2,7 @@ import { Data, Effect, type Scope } from "effect"
 import * as Recorder from "../test/support/Recorder.js"
 import type { ApiServer } from "../test/support/servers/ApiServer.js"
 import * as Postgres from "../test/support/servers/Postgres.js"
+import { runJobs } from "./load/Unary.js"
 import * as Flyte from "./peer/Flyte.js"
 import { cpuMicros } from "./Usage.js"
 
@@ -14,6 +15,8 @@ export interface Lab {
   readonly api: ApiServer
   /** The path of Flyte's binary. */
   readonly peer: string | undefined
+  /** Flyte's idle connections, if not its default. */
+  readonly peerIdleConnections?: number
   /** A size, times `--scale`. */
   readonly sized: (count: number) => number
   /** Node's flags for the recorder, such as `--cpu-prof`. */
@@ -72,7 +75,13 @@ export const startService = (
 ): Effect.Effect<{ readonly url: string; readonly pid: number }, unknown, Scope.Scope> => {
   const { kubeconfig } = lab.api
   if (subject === "flyte") {
-    return Flyte.start({ binary: lab.peer ?? "", databaseUrl, kubeconfig, namespace: watching?.namespace ?? "default" })
+    return Flyte.start({
+      binary: lab.peer ?? "",
+      idleConnections: lab.peerIdleConnections,
+      databaseUrl,
+      kubeconfig,
+      namespace: watching?.namespace ?? "default"
+    })
   }
   const watch = watching
     ? ["--namespace", watching.namespace, "--kubeconfig", kubeconfig, ...(watching.flags ?? [])]
@@ -86,16 +95,36 @@ export const startRecorder = ({ nodeArgs }: Lab, flags: ReadonlyArray<string>) =
     Effect.flatMap(({ pid, url }) => Effect.map(pid, (pid) => ({ pid, url })))
   )
 
-/** Times `count` units of work against the service with this process id. */
-export const rate = (pid: number, count: number, work: () => Promise<unknown>) =>
+/** Times work against the service with this process id. The work says how many units it did. */
+export const rate = (pid: number, work: () => Promise<number>) =>
   Effect.tryPromise({
     try: async () => {
       const [started, service, generator] = [performance.now(), cpuMicros(pid), cpuMicros(process.pid)]
-      await work()
+      const count = await work()
       return {
         value: (count * 1000) / (performance.now() - started),
         cpu: { service: (cpuMicros(pid) - service) / count, generator: (cpuMicros(process.pid) - generator) / count }
       }
     },
     catch: (error) => error
+  })
+
+/**
+ * Works through jobs of `units` each: up to a quarter of them, or 2 s, to warm up, and then the rest, or 4 s, on the
+ * clock. Gives the figures, and the units done in all.
+ */
+export const timeJobs = (
+  { pid, url }: { readonly pid: number; readonly url: string },
+  callers: number,
+  jobs: ReadonlyArray<ReadonlyArray<Buffer>>,
+  units = 1
+) =>
+  Effect.gen(function* () {
+    let done = yield* Effect.tryPromise(() => runJobs(url, callers, jobs.slice(0, jobs.length / 4), 2_000))
+    const measured = yield* rate(pid, async () => {
+      const count = await runJobs(url, callers, jobs.slice(done), 4_000)
+      done += count
+      return count * units
+    })
+    return { measured, done: done * units }
   })

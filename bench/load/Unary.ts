@@ -68,19 +68,27 @@ export const caller = async (url: string) => {
   }
 }
 
-/** Has a number of callers work through the jobs. A job is a list of calls, made one after another. */
+/**
+ * Has a number of callers work through the jobs, or as many as they start in the time given, and says how many those
+ * were. A job is a list of calls, made one after another.
+ */
 export const runJobs = async (
   url: string,
   callers: number,
-  jobs: ReadonlyArray<ReadonlyArray<Buffer>>
-): Promise<void> => {
-  const queue = jobs.values()
+  jobs: ReadonlyArray<ReadonlyArray<Buffer>>,
+  millis = Infinity
+): Promise<number> => {
+  const deadline = performance.now() + millis
+  let started = 0
   const work = async () => {
     const { close, send } = await caller(url)
-    for (const job of queue) for (const request of job) await send(request)
+    while (started < jobs.length && performance.now() < deadline) {
+      for (const request of jobs[started++] ?? []) await send(request)
+    }
     close()
   }
   await Promise.all(Array.from({ length: callers }, work))
+  return started
 }
 
 /** The milliseconds that each of the calls takes, made one after another. */

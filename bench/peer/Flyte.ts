@@ -16,6 +16,8 @@ export interface Options {
   readonly binary: string
   readonly databaseUrl: string
   readonly kubeconfig: string
+  /** The connections that it keeps open, if not its chart's default. */
+  readonly idleConnections?: number | undefined
   /** Where Flyte creates TaskActions. It watches every namespace. */
   readonly namespace: string
   /**
@@ -48,7 +50,11 @@ export const start = (options: Options) =>
       runs: {
         server: { host: Process.LOOPBACK, port },
         storagePrefix: "file://data",
-        database: { ...CHART_POOL, postgres: postgresConfig(new URL(options.databaseUrl)) }
+        database: {
+          ...CHART_POOL,
+          maxIdleConnections: options.idleConnections ?? CHART_POOL.maxIdleConnections,
+          postgres: postgresConfig(new URL(options.databaseUrl))
+        }
       },
       actions: { kubernetes },
       secret: { kubernetes, webhookUrl: "" },

@@ -82,7 +82,7 @@ const scenario = (key: string, title: string, size: number, shape: Shape, receip
         })
 
       const limit = Effect.map(
-        rate(process.pid, count, () => bareList(lab)),
+        rate(process.pid, () => bareList(lab).then(() => count)),
         ({ value }) => [{ name, unit, value }]
       )
       return receipts

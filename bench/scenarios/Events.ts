@@ -3,8 +3,8 @@ import { actionIdentifier } from "../../src/domain/Identifiers.js"
 import { InternalRunService } from "../../src/domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { timestampOf } from "../../src/domain/Time.js"
 import { idleServer, postgresAlone } from "../load/Limits.js"
-import { call, runJobs } from "../load/Unary.js"
-import { both, countRows, expectCount, freshDatabase, rate, type Scenario, startService } from "../Scenario.js"
+import { call } from "../load/Unary.js"
+import { both, countRows, expectCount, freshDatabase, type Scenario, startService, timeJobs } from "../Scenario.js"
 
 /** Four events for each action, as an executor sends them: with where the logs are, and a Kubernetes event. */
 const nthEvent = (index: number) => {
@@ -47,29 +47,24 @@ const scenario = (batchSize: number, callers: number, count: number): Scenario =
           events: Arr.makeBy(batchSize, (index) => nthEvent(job * batchSize + index))
         })
       ])
-      const [warmUp, timed] = Arr.splitAt(jobs, Math.floor(jobs.length / 5))
-      const time = ({ pid, url }: { pid: number; url: string }) =>
-        Effect.tryPromise(() => runJobs(url, callers, warmUp)).pipe(
-          Effect.zipRight(rate(pid, timed.length * batchSize, () => runJobs(url, callers, timed))),
-          Effect.map((measured) => [{ ...figure, ...measured }])
-        )
+      const time = (service: { pid: number; url: string }) => timeJobs(service, callers, jobs, batchSize)
       return {
         ...both((subject) =>
           Effect.gen(function* () {
             const database = yield* freshDatabase(lab)
-            const figures = yield* time(yield* startService(lab, subject, database))
-            yield* expectCount("events", yield* countRows(database, "action_events"), jobs.length * batchSize)
-            return figures
+            const { done, measured } = yield* time(yield* startService(lab, subject, database))
+            yield* expectCount("events", yield* countRows(database, "action_events"), done)
+            return [{ ...figure, ...measured }]
           })
         ),
         limit:
           batchSize === 1
-            ? Effect.flatMap(idleServer, time)
-            : Effect.map(postgresAlone(lab, timed.length * batchSize, batchSize, [eventsInSql]), (value) => [
+            ? Effect.map(Effect.flatMap(idleServer, time), ({ measured }) => [{ ...figure, ...measured }])
+            : Effect.map(postgresAlone(lab, jobs.length * batchSize, batchSize, [eventsInSql]), (value) => [
                 { ...figure, value }
               ])
       }
     })
 })
 
-export const events: ReadonlyArray<Scenario> = [scenario(1, 64, 30_000), scenario(400, 4, 160_000)]
+export const events: ReadonlyArray<Scenario> = [scenario(1, 64, 80_000), scenario(400, 4, 320_000)]

@@ -10,7 +10,7 @@ import { temporaryDirectory } from "../../test/support/servers/Process.js"
 import * as Proxy from "../../test/support/servers/Proxy.js"
 import { idleServer, postgresAlone } from "../load/Limits.js"
 import * as Streams from "../load/Streams.js"
-import { call, latencies, post, runJobs } from "../load/Unary.js"
+import { call, latencies, post } from "../load/Unary.js"
 import {
   both,
   countRows,
@@ -19,7 +19,8 @@ import {
   rate,
   type Scenario,
   startRecorder,
-  startService
+  startService,
+  timeJobs
 } from "../Scenario.js"
 import { quantile } from "../Usage.js"
 import { records, type Shape, shapes } from "../Workload.js"
@@ -59,29 +60,34 @@ const expectFinished = (databaseUrl: string, count: number) =>
     expectCount("finished rows", found, count)
   )
 
-const timeJobs = ({ pid, url }: { pid: number; url: string }, jobs: ReadonlyArray<ReadonlyArray<Buffer>>) =>
-  Effect.zipRight(
-    Effect.tryPromise(() => runJobs(url, callers, jobs.slice(0, warmUp))),
-    rate(pid, jobs.length - warmUp, () => runJobs(url, callers, jobs.slice(warmUp)))
-  )
-
 const unary = (
   key: string,
   name: string,
-  options: { target?: number; shape?: Shape; count?: number; delayMillis?: number; encode?: typeof overConnect }
+  options: {
+    target?: number
+    shape?: Shape
+    count?: number
+    delayMillis?: number
+    encode?: typeof overConnect
+    peerIdleConnections?: number
+  }
 ): Scenario => ({
   name: key,
   prepare: (lab) =>
     Effect.sync(() => {
-      const { count = 6_000, delayMillis, encode = overConnect, shape = shapes.usual, target } = options
+      const { count = 12_000, delayMillis, encode = overConnect, shape = shapes.usual, target } = options
       const jobs = livesOf(shape, warmUp + lab.sized(count)).map(encode)
       const proxy = Proxy.start(lab.postgres.port, { delayMillis })
       const measures = both((subject) =>
         Effect.gen(function* () {
           const database = yield* freshDatabase(lab)
-          const service = yield* startService(lab, subject, delayMillis ? (yield* proxy).through(database) : database)
-          const measured = yield* timeJobs(service, jobs)
-          yield* expectFinished(database, jobs.length)
+          const service = yield* startService(
+            { ...lab, peerIdleConnections: options.peerIdleConnections },
+            subject,
+            delayMillis ? (yield* proxy).through(database) : database
+          )
+          const { done, measured } = yield* timeJobs(service, callers, jobs)
+          yield* expectFinished(database, done)
           return [{ name, unit, target, ...measured }]
         })
       )
@@ -92,7 +98,7 @@ const unary = (
         const url = delayMillis
           ? (yield* Proxy.start(Number(new URL(server.url).port), { delayMillis })).through(server.url)
           : server.url
-        return [{ name, unit, ...(yield* timeJobs({ ...server, url }, jobs)) }]
+        return [{ name, unit, ...(yield* timeJobs({ ...server, url }, callers, jobs)).measured }]
       })
       return { ...measures, limit }
     })
@@ -134,7 +140,7 @@ const streams: Scenario = {
   prepare: (lab) =>
     Effect.sync(() => {
       const name = "Lives over 4 streams of each kind"
-      const lives = livesOf(shapes.usual, warmUp + lab.sized(12_000)).map(({ record, updates }) => ({
+      const lives = livesOf(shapes.usual, warmUp + lab.sized(10_000)).map(({ record, updates }) => ({
         record: Streams.envelope(recordActionStream, { request: recordRequest(record) }),
         updates: Buffer.concat(
           updates.map((update, nonce) =>
@@ -148,7 +154,7 @@ const streams: Scenario = {
             url,
             part.filter((_, index) => index % 4 === lane)
           )
-        ).pipe(Effect.map((lanes) => () => Promise.all(lanes.map((start) => start()))))
+        ).pipe(Effect.map((lanes) => () => Promise.all(lanes.map((start) => start())).then(() => part.length)))
       const count = lives.length - warmUp
       return {
         ...both((subject) =>
@@ -156,7 +162,7 @@ const streams: Scenario = {
             const database = yield* freshDatabase(lab)
             const { pid, url } = yield* startService(lab, subject, database)
             yield* Effect.tryPromise(yield* onFour(url, lives.slice(0, warmUp)))
-            const measured = yield* rate(pid, count, yield* onFour(url, lives.slice(warmUp)))
+            const measured = yield* rate(pid, yield* onFour(url, lives.slice(warmUp)))
             yield* expectFinished(database, lives.length)
             return [{ name, unit, target: 10, ...measured }]
           })
@@ -220,11 +226,11 @@ const embedded: Scenario = {
       const jobs = livesOf(shapes.usual, warmUp + lab.sized(3_000)).map(overConnect)
       const recorder = Effect.gen(function* () {
         const folder = join(yield* temporaryDirectory("bench"), "data")
-        const measured = yield* Effect.scoped(
-          Effect.flatMap(startRecorder(lab, ["--data-dir", folder]), (service) => timeJobs(service, jobs))
+        const { done, measured } = yield* Effect.scoped(
+          Effect.flatMap(startRecorder(lab, ["--data-dir", folder]), (service) => timeJobs(service, callers, jobs))
         )
         const { output } = yield* Recorder.run(["prune", "--data-dir", folder, "--older-than", "1ms", "--json"])
-        yield* expectCount("finished rows", (JSON.parse(output) as { actions: number }).actions, jobs.length)
+        yield* expectCount("finished rows", (JSON.parse(output) as { actions: number }).actions, done)
         return [{ name: "Lives, 64 callers, embedded database", unit, ...measured }]
       })
       return { recorder }
@@ -233,6 +239,8 @@ const embedded: Scenario = {
 
 export const lives: ReadonlyArray<Scenario> = [
   unary("unary", "Lives, 64 callers", { target: 2 }),
+  unary("unary-tuned", "Lives, 64 callers, Flyte with 100 idle connections", { peerIdleConnections: 100 }),
+  unary("distant-tuned", "The same, database 4 ms away", { peerIdleConnections: 100, delayMillis: 2 }),
   unary("unary-large", "Lives, 64 callers: one run, 20 KB specs", {
     target: 2,
     shape: shapes["one run, 20 KB specs"],
@@ -241,9 +249,9 @@ export const lives: ReadonlyArray<Scenario> = [
   unary("unary-distinct", "Lives, 64 callers: runs of one, every spec new", {
     target: 2,
     shape: shapes["runs of one, every spec new"],
-    count: 3_000
+    count: 6_000
   }),
-  unary("distant", "Lives, 64 callers, database 4 ms away", { target: 10, delayMillis: 2, count: 4_000 }),
+  unary("distant", "Lives, 64 callers, database 4 ms away", { target: 10, delayMillis: 2 }),
   unary("rpc", "Lives, 64 callers, over @effect/rpc", { encode: overRpc }),
   streams,
   oneCaller,

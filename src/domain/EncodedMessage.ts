@@ -6,9 +6,13 @@ import { isDenseBinary, valuesPerRequest } from "./Density.js"
 const limits = { depth: 90, values: valuesPerRequest / 2 }
 
 /** Decodes a message that a TaskAction holds in base64. Gives nothing for one that a run service could not take. */
-export const decodeEncoded = <Desc extends DescMessage>(desc: Desc, text: string): MessageShape<Desc> | undefined =>
+export const decodeEncoded = <Desc extends DescMessage>(
+  desc: Desc,
+  text: string | undefined
+): MessageShape<Desc> | undefined =>
   Either.getOrUndefined(
     Either.try(() => {
+      if (text === undefined) return undefined
       const bytes = Buffer.from(text, "base64")
       return isDenseBinary(desc, bytes, limits.values)
         ? undefined

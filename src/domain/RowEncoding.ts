@@ -1,4 +1,4 @@
-import { create, type Message, toBinary } from "@bufbuild/protobuf"
+import { create, type DescField, toBinary } from "@bufbuild/protobuf"
 import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire"
 import { actionKinds } from "./Action.js"
 import type { ActionId } from "./ActionId.js"
@@ -16,6 +16,7 @@ import {
   type TraceAction
 } from "./idl/flyteidl2/workflow/run_definition_pb.js"
 import { RunInfoSchema } from "./idl/flyteidl2/workflow/run_info_pb.js"
+import { keptBytes } from "./KeptBytes.js"
 import { Limits } from "./Limits.js"
 import { isFailure, isTerminal, phaseNumber, phaseOf } from "./Phase.js"
 import type { ActionRecord, ActionSpec, ActionUpdate, StatusReport } from "./Report.js"
@@ -29,14 +30,12 @@ export const reportedEventVersion = Limits.integer
 
 const column = (text: string | undefined): string | undefined => (text ? validName(text) : undefined)
 
-/** The message with a field that is already encoded, which spares encoding the largest part of a record twice. */
-const withEncoded = <A extends Message>(message: A, no: number, bytes: Uint8Array): A => ({
-  ...message,
-  $unknown: [
-    { no, wireType: WireType.LengthDelimited, data: new BinaryWriter().bytes(bytes).finish() },
-    ...(message.$unknown ?? [])
-  ]
-})
+/** Shared, since a new writer allocates more than these few bytes. `finish` empties it. */
+const headers = new BinaryWriter()
+
+/** An encoded message with one more field, whose value is encoded too. */
+const withField = (message: Uint8Array, field: DescField, value: Uint8Array): Uint8Array =>
+  Buffer.concat([message, headers.tag(field.number, WireType.LengthDelimited).uint32(value.length).finish(), value])
 
 const specOf = (spec: ActionSpec): StoredSpec | undefined => {
   if (spec.case === "task") return spec.value.spec && storedSpec(TaskSpecSchema, spec.value.spec)
@@ -44,23 +43,20 @@ const specOf = (spec: ActionSpec): StoredSpec | undefined => {
   return undefined
 }
 
-const encodeActionSpec = ({ group, id, inputUri, parent, spec }: ActionRecord, stored: StoredSpec | undefined) =>
-  toBinary(
-    ActionSpecSchema,
-    create(ActionSpecSchema, {
-      actionId: actionIdentifier(id),
-      parentActionName: parent || undefined,
-      inputUri,
-      group,
-      spec:
-        spec.case === "task" && stored
-          ? {
-              case: "task",
-              value: withEncoded({ ...spec.value, spec: undefined }, TaskActionSchema.field.spec.number, stored.bytes)
-            }
-          : spec
-    })
-  )
+/** A task's spec is the largest part of a record, and is put in as the bytes that it already has. */
+const encodeActionSpec = ({ group, id, inputUri, parent, spec }: ActionRecord, stored: StoredSpec | undefined) => {
+  const head = create(ActionSpecSchema, {
+    actionId: actionIdentifier(id),
+    parentActionName: parent || undefined,
+    inputUri,
+    group
+  })
+  if (spec.case !== "task" || stored === undefined) return toBinary(ActionSpecSchema, { ...head, spec })
+  const task =
+    keptBytes(spec.value) ??
+    withField(toBinary(TaskActionSchema, { ...spec.value, spec: undefined }), TaskActionSchema.field.spec, stored.bytes)
+  return withField(toBinary(ActionSpecSchema, head), ActionSpecSchema.field.task, task)
+}
 
 /** The columns that a valid record gives a new row, filled as Flyte fills them. */
 export const rowDefinition = (record: ActionRecord): RowDefinition => {
@@ -107,15 +103,15 @@ export const eventRow = (id: ActionId, event: ActionEvent): EventRow => {
     attempt: event.attempt,
     phase: phaseOf(event.phase),
     version: event.version,
-    info: toBinary(ActionEventSchema, kept),
+    info: keptBytes(kept) ?? toBinary(ActionEventSchema, kept),
     errorKind: errorInfo && ErrorInfo_KindSchema.value[errorInfo.kind]?.name
   }
 }
 
 /** The event, for another attempt. In protobuf a field that is appended replaces the one before it. */
 export const forAttempt = (event: EventRow, attempt: number): EventRow => {
-  const field = new BinaryWriter().tag(ActionEventSchema.field.attempt.number, WireType.Varint).uint32(attempt)
-  return attempt === event.attempt ? event : { ...event, attempt, info: Buffer.concat([event.info, field.finish()]) }
+  const field = headers.tag(ActionEventSchema.field.attempt.number, WireType.Varint).uint32(attempt).finish()
+  return attempt === event.attempt ? event : { ...event, attempt, info: Buffer.concat([event.info, field]) }
 }
 
 /** The event that carries a report's error, if it has one, to every reader of `action_events`. */

@@ -18,7 +18,8 @@ export const cutMessage = (text: string): string =>
     : text
 
 /** Whether a text can be part of a key or an index entry as it is. */
-export const isValidName = (name: string): boolean => !exceeds(name, Limits.nameBytes) && storable(name) === name
+export const isValidName = (name: string): boolean =>
+  !exceeds(name, Limits.nameBytes) && name.isWellFormed() && !name.includes("\0")
 
 /** A valid name for any text. One that had to change ends in a hash, so that distinct names stay distinct. */
 export const validName = (name: string): string =>

@@ -98,23 +98,31 @@ export const make = (options: {
         : Effect.void
     }
 
-    /** The slot is freed after the first try, so that no action's retries ever hold up its shard. */
-    const report = (entry: Entry, slots: Effect.Semaphore) => {
-      let isFirstTry = true
-      const freeSlot = Effect.suspend(() => (isFirstTry ? ((isFirstTry = false), slots.release(1)) : Effect.void))
-      return attempt(entry).pipe(
-        Effect.ensuring(freeSlot),
-        Effect.retry(retries),
-        Effect.matchCauseEffect({
-          onFailure: (cause) => park(entry, cause),
-          onSuccess: () =>
-            Effect.sync(() => {
-              active.delete(entry)
-              if (entry.unreported !== undefined) enqueue(entry)
-            })
+    const finish = (entry: Entry) => ({
+      onFailure: (cause: Cause.Cause<DeliveryError>) => park(entry, cause),
+      onSuccess: () =>
+        Effect.sync(() => {
+          active.delete(entry)
+          if (entry.unreported !== undefined) enqueue(entry)
         })
+    })
+
+    /** Goes on from a first try that failed. Only this path pays for a schedule. */
+    const retry = (entry: Entry, first: DeliveryError) => {
+      const outcomes = [Effect.fail(first)]
+      return Effect.retry(
+        Effect.suspend(() => outcomes.pop() ?? attempt(entry)),
+        retries
       )
     }
+
+    /** The slot is freed after the first try, so that no action's retries ever hold up its shard. */
+    const report = (entry: Entry, slots: Effect.Semaphore) =>
+      Effect.exit(attempt(entry)).pipe(
+        Effect.flatMap((exit) => Effect.zipRight(slots.release(1), exit)),
+        Effect.catchAll((error) => retry(entry, error)),
+        Effect.matchCauseEffect(finish(entry))
+      )
 
     const runShard = (queue: Queue.Queue<Entry>) =>
       Effect.gen(function* () {

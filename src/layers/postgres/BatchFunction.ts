@@ -1,5 +1,6 @@
 import { hash } from "node:crypto"
 import type { ActionId } from "../../domain/ActionId.js"
+import { withKeptPlan } from "./KeptPlans.js"
 import { bytesArray, intArray, textArray, timeArray } from "./PgArray.js"
 
 /** One column of a batch: its SQL type, and how to encode it for a list of items. */
@@ -78,6 +79,6 @@ export const batchFunction = (options: {
   return {
     name,
     definition: `create function ${name} ${text}`,
-    call: `select ${name}(${options.parameters.map((_, index) => `$${index + 1}`).join(", ")})`
+    call: withKeptPlan(`select ${name}(${options.parameters.map((_, index) => `$${index + 1}`).join(", ")})`)
   }
 }

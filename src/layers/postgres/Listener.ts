@@ -1,6 +1,7 @@
 import { Duration, Effect, RcMap, Schedule, type Scope } from "effect"
 import pg from "pg"
 import type { Database } from "./Database.js"
+import { isDirect } from "./KeptPlans.js"
 
 const HEARTBEAT_INTERVAL = Duration.seconds(5)
 const ANSWER_DEADLINE = Duration.seconds(3)
@@ -17,16 +18,18 @@ type Subscriber = { readonly onPayload: (payload: string | undefined) => void }
 const answered = <A>(request: () => Promise<A>) => Effect.timeout(Effect.tryPromise(request), ANSWER_DEADLINE)
 
 /**
- * A pooler gives each client a made-up process id. In transaction mode a LISTEN would stay on a server connection that
- * others share, and send them our notifications; nothing tells that mode from session mode.
+ * LISTEN through a pooler in transaction mode would stay on a session that others share, and send them our
+ * notifications; nothing tells that mode from session mode.
  */
-const isPooled = (client: pg.Client) =>
-  answered(() => client.query("SELECT WHERE pg_backend_pid() = $1", [client.processID])).pipe(
-    Effect.map(({ rowCount }) => rowCount === 0)
-  )
+const isPooled = (client: pg.Client) => Effect.negate(answered(() => isDirect(client)))
 
 /** Listens on one connection, and fails when that is lost or stops answering. Behind a pooler it ends at once. */
-const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscriber["onPayload"]) =>
+const listenOnce = (
+  newClient: () => pg.Client,
+  own: ReadonlySet<number>,
+  channel: string,
+  publish: Subscriber["onPayload"]
+) =>
   Effect.gen(function* () {
     const client = yield* Effect.acquireRelease(Effect.sync(newClient), (client) =>
       Effect.sync(() => {
@@ -37,7 +40,7 @@ const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscr
     )
     const lost = yield* Effect.makeLatch()
     client.on("error", () => lost.unsafeOpen())
-    client.on("notification", ({ payload }) => publish(payload ?? ""))
+    client.on("notification", ({ payload, processId }) => own.has(processId) || publish(payload ?? ""))
 
     yield* answered(() => client.connect())
     if (yield* isPooled(client)) {
@@ -60,13 +63,16 @@ const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscr
  * Makes `Database.listen`. A channel has one connection, open only while someone listens.
  * sql-pg's own `listen` goes silent for good when its connection drops.
  */
-export const make = (newClient: () => pg.Client): Effect.Effect<Database["Type"]["listen"], never, Scope.Scope> =>
+export const make = (
+  newClient: () => pg.Client,
+  own: ReadonlySet<number>
+): Effect.Effect<Database["Type"]["listen"], never, Scope.Scope> =>
   Effect.gen(function* () {
     const channels = yield* RcMap.make({
       lookup: (channel: string) =>
         Effect.gen(function* () {
           const subscribers = new Set<Subscriber>()
-          yield* listenOnce(newClient, channel, (payload) =>
+          yield* listenOnce(newClient, own, channel, (payload) =>
             subscribers.forEach(({ onPayload }) => onPayload(payload))
           ).pipe(
             Effect.tapError((cause) => Effect.logDebug("Not listening for notifications; will reconnect", cause)),

@@ -5,16 +5,19 @@ import * as net from "node:net"
 import type { Duplex } from "node:stream"
 import pg from "pg"
 import { Database, DatabaseSetupFailed } from "./Database.js"
+import { keepPlans } from "./KeptPlans.js"
 import * as Listener from "./Listener.js"
 
 interface Limits {
   readonly size: number
   /** How long a connection may be in use with no byte arriving. */
   readonly stallMillis?: number
+  /** A read's plan that suits a table of a few rows must not outlast a burst of writes. */
+  readonly planLifeMillis?: number
 }
 
 const WRITER: Limits = { size: 6, stallMillis: 5_000 }
-const READER: Limits = { size: 10, stallMillis: 15_000 }
+const READER: Limits = { size: 10, stallMillis: 15_000, planLifeMillis: 5_000 }
 const MAINTENANCE: Limits = { size: 2 }
 
 /** Covers the wait for a free connection as well as opening one. */
@@ -122,7 +125,7 @@ const cancelByRequest = (pool: pg.Pool, open: ReadonlyMap<pg.Client, unknown>): 
 }
 
 /** sql-pg returns every connection to the pool, in whatever state. This keeps the unfit ones out, and returns all that are open. */
-const guard = (pool: pg.Pool, { stallMillis }: Limits): ReadonlyMap<pg.Client, unknown> => {
+const guard = (pool: pg.Pool, { planLifeMillis, stallMillis }: Limits): ReadonlyMap<pg.Client, unknown> => {
   const states = new Map<pg.Client, { inUse: boolean; lastError?: string; deadline?: NodeJS.Timeout }>()
 
   // They lead to the same server, and trying each in turn would cost a failure apiece.
@@ -148,6 +151,7 @@ const guard = (pool: pg.Pool, { stallMillis }: Limits): ReadonlyMap<pg.Client, u
   pool.on("connect", (client) => {
     const state: NonNullable<ReturnType<typeof states.get>> = { inUse: false }
     states.set(client, state)
+    keepPlans(client, planLifeMillis)
     client.once("end", () => {
       clearTimeout(state.deadline)
       states.delete(client)
@@ -179,11 +183,15 @@ const guard = (pool: pg.Pool, { stallMillis }: Limits): ReadonlyMap<pg.Client, u
   return states
 }
 
-const makePool = (settings: Settings, limits: Limits) =>
+const makePool = (settings: Settings, limits: Limits, processIds = new Set<number>()) =>
   PgClient.fromPool({
     acquire: Effect.gen(function* () {
       const pool = new pg.Pool({ ...settings, Client, max: limits.size, idleTimeoutMillis: IDLE_TIMEOUT_MILLIS })
       const open = guard(pool, limits)
+      pool.on("connect", (client) => {
+        processIds.add(client.processID)
+        client.once("end", () => processIds.delete(client.processID))
+      })
       yield* Effect.addFinalizer(() =>
         Effect.promise(() => pool.end()).pipe(
           Effect.interruptible,
@@ -211,11 +219,12 @@ export const layer = (options: { readonly url: Redacted.Redacted }): Layer.Layer
             message: `The database URL cannot be used: ${cause instanceof Error ? cause.message : "it is malformed"}`
           })
       })
+      const writers = new Set<number>()
       return {
-        writer: yield* makePool(settings, WRITER),
+        writer: yield* makePool(settings, WRITER, writers),
         reader: yield* makePool(settings, READER),
         maintenance: makePool(settings, MAINTENANCE),
-        listen: yield* Listener.make(() => new Client(settings))
+        listen: yield* Listener.make(() => new Client(settings), writers)
       }
     })
   )

@@ -9,6 +9,7 @@ import { phaseOf } from "../../domain/Phase.js"
 import { ActionReader, eventsPerAction, type Mark } from "../../services/ActionReader.js"
 import { makeTurns, type Turns } from "../../services/Turns.js"
 import { Database } from "./Database.js"
+import { withKeptPlan } from "./KeptPlans.js"
 import { keyOf, keyParameters, keysTable, rowByKey } from "./KeySql.js"
 import { listSql } from "./ListSql.js"
 import { missingIndexes } from "./Migrations.js"
@@ -48,7 +49,7 @@ const storedColumns = `xmin as version, parent_action_name, action_group, action
   trigger_revision, created_by, run_spec, action_spec, detailed_info, abort_reason`
 
 const byKey = (columns: string, keys: string) =>
-  `select ${columns}, k.position from ${keys} join ${rowByKey("k", storedColumns)}`
+  withKeptPlan(`select ${columns}, k.position from ${keys} join ${rowByKey("k", storedColumns)}`)
 
 const ownEvents = `from action_events e where (${keyOf("e")}) = (${keyOf("a")})`
 const detailsRevision = `a.version::text || ':' || (select count(*) ${ownEvents})`

@@ -94,25 +94,17 @@ const make = Effect.gen(function* () {
     }
   })
 
-  const write = (item: ActionWrite) => {
-    const submit = submitAction(item)
-    const waitForRow = submit.pipe(
+  const waitForRow = (item: ActionWrite) =>
+    submitAction(item).pipe(
       Effect.filterOrFail(
         (outcome) => outcome !== "busy",
-        () => "busy" as const
+        () => new Unavailable({ message: `the row of ${actionPath(item.change.id)} is locked` })
       ),
-      Effect.retry({ schedule: whileLocked, while: (error) => error === "busy" })
+      Effect.retry({ schedule: whileLocked, while: (error) => error._tag === "Unavailable" })
     )
-    return Effect.flatMap(submit, (outcome) =>
-      outcome !== "busy"
-        ? Effect.succeed(outcome)
-        : Effect.mapError(waitForRow, (error) =>
-            error === "busy"
-              ? new Unavailable({ message: `the row of ${actionPath(item.change.id)} is locked` })
-              : error
-          )
-    )
-  }
+
+  const write = (item: ActionWrite) =>
+    Effect.flatMap(submitAction(item), (outcome) => (outcome === "busy" ? waitForRow(item) : Effect.succeed(outcome)))
 
   const lookUps = makeTurns(1)
   const lookUp = <A>(query: Parameters<typeof gate<A>>[0]) =>

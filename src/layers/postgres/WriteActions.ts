@@ -91,42 +91,43 @@ const insertRows = `
   order by ${keyOrder} on conflict (project, domain, run_name, name) do nothing;`
 
 // What follows is `applyChange` of domain/RowStatus.ts, for the stored row `a` and the change `c`.
-const advancing = advancesSql("a", "c")
 const isLive = `not (${phaseIs("a.phase", isTerminal)})`
-const hasNewSignal = "coalesce(position(c.signal in coalesce(a.detailed_info, '')) = 0, false)"
 const refining = `(a.phase = c.phase and not ${isPresumedSql("c")} and ${compareAttemptsSql("a", "c")} = 0 and (
   a.attempts = 0 or (a.cache_status = 0 and c.cache_status <> 0)
   or (a.abort_reason is null and c.abort_reason is not null)
-  or (${isLive} and (coalesce(c.started_at < a.created_at, false) or ${hasNewSignal}))))`
-const isOpen = `(${isLive} or ${advancing})`
-const start = `case when ${isOpen} then least(a.created_at, c.started_at) else a.created_at end`
+  or (${isLive} and (coalesce(c.started_at < a.created_at, false) or has_new_signal))))`
+const start = "least(a.created_at, c.started_at)"
 
-// One snapshot decides all three answers, so "missing" means that there was no row. The guard is checked again on the
-// locked row; a write that loses that race, or finds its row locked, is tried again and never holds up the others.
+// One snapshot decides all three answers, so "missing" means that there was no row. A row is written only if the version
+// that was judged is the one that gets locked. If it has changed, or is locked, the write is tried again and holds up no other.
 const applyChanges = `
   with seen as materialized (
-    select c.*, a.tid, a.is_new, (${advancing} or ${refining}) as is_wanted
+    select c.*, tid, is_new, advances, has_new_signal, advances or ${isLive} as is_open, advances or ${refining} as is_wanted
     from ${changes} left join ${rowByKey(
       "c",
       `ctid as tid, xmin = pg_current_xact_id_if_assigned()::xid as is_new,
        phase, attempts, cache_status, abort_reason, created_at, detailed_info`
-    )}
+    )}, lateral (
+      select ${advancesSql("a", "c")} as advances,
+        coalesce(position(c.signal in coalesce(a.detailed_info, '')) = 0, false) as has_new_signal
+      offset 0
+    ) verdict
   ), applied as (
     update actions a set
       phase = c.phase,
       attempts = greatest(a.attempts, c.attempts, 1),
-      cache_status = case when c.cache_status <> 0 and (a.cache_status = 0 or ${advancing})
+      cache_status = case when c.cache_status <> 0 and (a.cache_status = 0 or advances)
         then c.cache_status else a.cache_status end,
-      created_at = ${start},
-      ended_at = case when ${isOpen} then ${endFrom(start)} else a.ended_at end,
-      duration_ms = case when ${isOpen} then ${durationFrom(start)} else a.duration_ms end,
+      created_at = case when is_open then ${start} else a.created_at end,
+      ended_at = case when is_open then ${endFrom(start)} else a.ended_at end,
+      duration_ms = case when is_open then ${durationFrom(start)} else a.duration_ms end,
       abort_reason = case when starts_with(a.abort_reason, '${presumedPrefix}') then c.abort_reason
         else coalesce(a.abort_reason, c.abort_reason) end,
-      detailed_info = case when ${isOpen} and ${hasNewSignal}
+      detailed_info = case when is_open and has_new_signal
         then coalesce(a.detailed_info, '') || c.signal else a.detailed_info end,
       updated_at = now()
-    from seen c, lateral (select from actions where ctid = c.tid for no key update skip locked) locked
-    where c.is_wanted and a.ctid = c.tid and (${advancing} or ${refining})
+    from seen c, lateral (select ctid as tid from actions where ctid = c.tid for no key update skip locked) locked
+    where is_wanted and locked.tid = c.tid and a.ctid = locked.tid
     returning c.position
   )
   select array_agg(case
