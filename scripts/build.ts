@@ -1,5 +1,5 @@
 /** Writes `dist/`: the library, module by module with declarations, the command as a bundle, and its page. */
-import { build } from "esbuild"
+import { build, type Plugin } from "esbuild"
 import { execFileSync } from "node:child_process"
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
@@ -11,6 +11,15 @@ const { values } = parseArgs({
 })
 const { out } = values
 const require = createRequire(import.meta.url)
+
+/** The package does not declare that its modules only define things, so none that is unused would be left out. */
+const pureKubernetesClient: Plugin = {
+  name: "pure-kubernetes-client",
+  setup: ({ onResolve }) =>
+    onResolve({ filter: /^\./ }, ({ importer, path, resolveDir }) =>
+      importer.includes("@kubernetes/client-node") ? { path: join(resolveDir, path), sideEffects: false } : undefined
+    )
+}
 
 rmSync(out, { recursive: true, force: true })
 
@@ -33,6 +42,10 @@ const command = await build({
   banner: {
     js: `import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);`
   },
+  // Less text to parse at each start. Names stay, so that a stack trace can still be read.
+  minifyWhitespace: true,
+  lineLimit: 200,
+  plugins: [pureKubernetesClient],
   metafile: true,
   logLevel: "warning"
 })
@@ -45,6 +58,10 @@ const page = await build({
   minify: true,
   format: "esm",
   target: "es2023",
+  // Less text to parse at each start. Names stay, so that a stack trace can still be read.
+  minifyWhitespace: true,
+  lineLimit: 200,
+  plugins: [pureKubernetesClient],
   metafile: true,
   logLevel: "warning"
 })

@@ -43,7 +43,8 @@ const endOf = (events: ReadonlyArray<ActionEvent>, final: ActionEvent | undefine
 const merge = (attempt: number, events: ReadonlyArray<ActionEvent>, last: ActionEvent, startedAt?: number) => {
   const live = events.filter((event) => !ends(event))
   const firstTime = events.find((event) => !isReported(event) && (event === last || !ends(event)))?.updatedTime
-  const startTime = firstTime ?? timestampOf(startedAt) ?? last.updatedTime
+  // With no event, only the first attempt has a known start.
+  const startTime = firstTime ?? timestampOf(startedAt)
   const endsEarly = (millisOf(last.updatedTime) ?? Infinity) < (millisOf(startTime) ?? 0)
   const endTime = !ends(last) ? undefined : endsEarly ? startTime : last.updatedTime
   const steps = Array.dedupeWith(live, (a, b) => a.phase === b.phase).map((event) => ({

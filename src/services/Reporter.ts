@@ -9,10 +9,10 @@ import * as Parking from "./Parking.js"
 import type { RunService } from "./RunService.js"
 
 /** The calls in flight over all shards: enough to fill the repository's batches. */
-const callsInFlight = 2_048
+const callsInFlight = 1_024
 
 /** Reading from the cluster pauses while this many reports are waiting for their turn. */
-const backlogLimit = 4_096
+const backlogLimit = 1_024
 
 /** How long closing waits for the last reports. */
 const drainGrace = "10 seconds"

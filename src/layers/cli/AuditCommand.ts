@@ -1,12 +1,12 @@
 import { Command, Options } from "@effect/cli"
 import * as NodeSink from "@effect/platform-node/NodeSink"
 import { Chunk, Data, Effect, Option, Predicate, Stream } from "effect"
-import { setFlagsFromString } from "node:v8"
 import { auditCluster, auditDump, type AuditOptions } from "../../services/Audit.js"
 import * as Dump from "../dump/Dump.js"
 import { exitCodeOf, jsonLines, progressText, reportText } from "./AuditOutput.js"
 import { setExitCode, UsageError } from "./Exit.js"
 import * as Flags from "./Flags.js"
+import { collectSooner } from "./Heap.js"
 import { type FlagValues, setting } from "./Setting.js"
 import { kubernetesCluster, localRunService, requireDatabase } from "./Wiring.js"
 
@@ -64,9 +64,6 @@ const print = (lines: IterableIterator<string>) =>
     ),
     Effect.mapError(({ cause }) => new AuditStopped({ message: `cannot print the report: ${String(cause)}` }))
   )
-
-/** V8 lets garbage grow to several times the live data, which would double what a large audit takes. */
-const collectSooner = Effect.sync(() => setFlagsFromString("--heap-growing-percent=20"))
 
 const run = (flags: AuditFlags) =>
   Effect.gen(function* () {

@@ -30,7 +30,7 @@ export const defaultLimits: ServerLimits = {
   pingMs: 30_000,
   drainMs: 5_000,
   connections: 10_000,
-  // A watcher keeps up to 2,000 calls in flight.
+  // A watcher keeps about 1,000 calls in flight.
   streamsPerConnection: 4_096,
   // Four of the largest size. Decoding and storing a body takes several times its size.
   largeBodyBytes: 64 * 1024 * 1024

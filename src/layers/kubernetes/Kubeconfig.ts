@@ -98,8 +98,8 @@ const causeOf = (error: unknown) => {
 export const reader = (kubeconfig: string | undefined) =>
   Effect.gen(function* () {
     const files = yield* locate(kubeconfig)
-    // Loading takes most of a second, which commands without a cluster should not pay.
-    const { KubeConfig } = yield* Effect.promise(() => import("@kubernetes/client-node"))
+    // Unbundled, loading takes most of a second, which commands without a cluster should not pay.
+    const { KubeConfig } = yield* Effect.promise(() => import("./ClientLibrary.js"))
     const subject = files.length === 0 ? "the pod's service account" : `kubeconfig ${files.join(", ")}`
     const load = (file: string | undefined) => {
       const config = new KubeConfig()
