@@ -53,6 +53,8 @@ const meets = ({ name, phases }: TreeFilter, action: Action): boolean =>
 /** Counts by phase, and of the actions that meet the filter. */
 type Tally = Map<Phase | "matching", number>
 
+const emptyTally = (): Tally => new Map()
+
 const add = (tally: Tally, key: Phase | "matching", count: number) => tally.set(key, (tally.get(key) ?? 0) + count)
 
 interface Node {
@@ -96,7 +98,7 @@ export class ActionTree {
     /** What the descendants of a node have gained and its parent has yet to count. */
     const gains = new Map<Node, Tally>()
     const gainsOf = (node: Node) => {
-      const tally: Tally = gains.get(node) ?? new Map()
+      const tally = gains.get(node) ?? emptyTally()
       gains.set(node, tally)
       return tally
     }
@@ -105,7 +107,7 @@ export class ActionTree {
     const affected = parentsFirst(root && touched.length > 0 ? [root, ...touched] : touched)
     for (const node of affected.toReversed()) {
       gains.get(node)?.forEach((count, key) => {
-        add((node.below ??= new Map()), key, count)
+        add((node.below ??= emptyTally()), key, count)
         if (node.parent) add(gainsOf(node.parent), key, count)
       })
     }

@@ -1,11 +1,14 @@
 import { expect, it } from "@effect/vitest"
 import { Context, Effect, Fiber, Layer, Redacted, Schedule, Stream } from "effect"
+import { planOf } from "../../src/domain/ListPlan.js"
+import { listSql } from "../../src/layers/postgres/ListSql.js"
 import * as Pools from "../../src/layers/postgres/Pools.js"
 import * as PostgresRepository from "../../src/layers/postgres/PostgresRepository.js"
 import * as LocalRunService from "../../src/services/LocalRunService.js"
 import { RunService } from "../../src/services/RunService.js"
 import { actionId, taskRecord } from "../support/Records.js"
 import * as Postgres from "../support/servers/Postgres.js"
+import { eventually } from "../support/servers/Process.js"
 import * as Proxy from "../support/servers/Proxy.js"
 import { readContract } from "../contract/ReadContract.js"
 import { freshDatabase } from "../support/servers/Shared.js"
@@ -64,5 +67,58 @@ it.scopedLive("records and gets beside 24 slow lists, and cancels them when thei
     expect((yield* runs.get(actionId())).phase).toBe("RUNNING")
     yield* Fiber.interrupt(lists)
     yield* sleeping(0)
+  })
+)
+
+it.scopedLive("a lost listener and a reader that does not read keep the end from nobody", () =>
+  Effect.gen(function* () {
+    const url = yield* freshDatabase
+    const [watching, writing] = [yield* connect(url), yield* connect(url)]
+    yield* writing.record(taskRecord(actionId(), { status: { phase: "RUNNING" } }))
+    const [slow, prompt] = yield* Effect.replicateEffect(Stream.toPull(watching.watch(actionId())), 2)
+    yield* Effect.all([slow, prompt])
+    const drop =
+      "select pg_terminate_backend(pid) from pg_stat_activity where datname = current_database() and query like 'LISTEN%'"
+    yield* eventually(Effect.filterOrFail(Postgres.query(url, drop), (dropped) => dropped.length > 0))
+    for (let attempts = 2; attempts < 50; attempts++)
+      yield* writing.update({ id: actionId(), status: { phase: "RUNNING", attempts } })
+    yield* writing.update({ id: actionId(), status: { phase: "SUCCEEDED" } })
+    for (const pull of [prompt, slow]) {
+      const rest = yield* Stream.runCollect(Stream.repeatEffectChunkOption(pull))
+      expect([...rest].at(-1)).toMatchObject({ phase: "SUCCEEDED", attempts: 49 })
+    }
+  })
+)
+
+it.scopedLive("a page of runs reads about a page of rows, at the start and deep in the list", () =>
+  Effect.gen(function* () {
+    const url = yield* freshDatabase
+    const runs = yield* connect(url)
+    yield* Postgres.query(
+      url,
+      `insert into actions (project, domain, run_name, name, created_at)
+      select 'p', 'd', 'r' || n, 'a0', now() - n * interval '1 second' from generate_series(1, 20000) n; analyze actions`
+    )
+    const newest = { of: "runs", sort: [{ field: "created_at", descending: true }], limit: 200 }
+    let token
+    for (let page = 0; page < 50; page++) ({ token } = yield* runs.list({ ...newest, token }))
+    for (const asked of [{ of: "runs" }, newest, { ...newest, token }]) {
+      const { parameters, text } = listSql(yield* planOf({ ...asked, limit: 50 }), { hasPhaseIndex: true })
+      const plan = JSON.stringify(yield* Postgres.query(url, `explain (analyze, format json) ${text}`, [...parameters]))
+      const touched = plan.match(/(?<="(Actual Rows|Rows Removed by Filter)":)\d+/g).map(Number)
+      expect(Math.max(...touched)).toBeLessThan(200)
+    }
+  })
+)
+
+it.scopedLive("a row whose action_spec has no task spec gets it from task_specs", () =>
+  Effect.gen(function* () {
+    const url = yield* freshDatabase
+    const runs = yield* connect(url)
+    yield* Effect.all([
+      runs.record(taskRecord(actionId())),
+      Postgres.query(url, "update actions set action_spec = null")
+    ])
+    expect((yield* runs.get(actionId())).spec.value.shortName).toBe("main")
   })
 )

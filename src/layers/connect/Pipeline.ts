@@ -1,4 +1,4 @@
-import type { HandlerContext } from "@connectrpc/connect"
+import { Code, ConnectError, type HandlerContext } from "@connectrpc/connect"
 import type { Effect } from "effect"
 import type { Bridge } from "./Bridge.js"
 
@@ -67,7 +67,7 @@ export const pipelined = <Request, Reply>(bridge: Bridge, answer: (request: Requ
         windowBytes -= oldest.bytes
         room.ring()
       }
-      if (end.error !== undefined) throw end.error
+      if (end.error !== undefined) throw ConnectError.from(end.error, Code.Internal)
     } finally {
       withdraw()
       finish()

@@ -52,10 +52,13 @@ const isCutShort = (request: Buffer, reply: Buffer) =>
   !["H\0\0\0\x04", "X\0\0\0\x04"].includes(request.subarray(-5).toString("latin1")) &&
   !reply.subarray(-6).toString("latin1").startsWith("Z\0\0\0\x05")
 
+/** PGlite's types name Emscripten's for it, and do not ship them. */
+const isFileSystem = (value: unknown): value is { readonly quit: () => void } => Predicate.hasProperty(value, "quit")
+
 /** Frees a crashed engine's files and timers. The checkpoint in `close` would vouch for writes that failed. */
 const abandon = ({ Module }: PGlite) =>
   Effect.zipRight(
-    Effect.ignore(Effect.try(() => Module.FS.quit())),
+    Effect.ignore(Effect.try(() => isFileSystem(Module.FS) && Module.FS.quit())),
     // It reports the exit by throwing.
     Effect.ignore(Effect.try(() => Module._emscripten_force_exit(0)))
   )
