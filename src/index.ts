@@ -16,7 +16,6 @@ export * from "./domain/Comparison.js"
 export { type ReceiptMode, receiptModes } from "./domain/Receipt.js"
 export * from "./domain/Report.js"
 export { decodeTaskAction, type Definition, type TaskAction, UnreadableTaskAction } from "./domain/TaskAction.js"
-export { recordOf } from "./domain/TaskActionRecord.js"
 
 // Failures of calls, and of building a layer.
 export {

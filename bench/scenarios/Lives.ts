@@ -92,6 +92,7 @@ const unary = (
         })
       )
       if (encode === overRpc) return { recorder: measures.recorder }
+      if (shape !== shapes.usual || options.peerIdleConnections) return measures
       // With the database away, no call can take less than one round trip to it.
       const limit = Effect.gen(function* () {
         const server = yield* idleServer

@@ -92,10 +92,10 @@ const prepareService = (lab: Lab, subject: "recorder" | "flyte") =>
       ...(subject === "flyte" ? [] : [{ name: "GetActionDataURIs", request: call(getActionDataURIs, { actionId }) }])
     ]
 
-    /** The median of 200 calls after as many to warm up, or of 10 if they are slow. */
+    /** The median of 200 calls after as many to warm up, or of 5 if they are slow. */
     const time = (request: Buffer) =>
       Effect.tryPromise(async () => {
-        const count = quantile(await latencies(url, Arr.replicate(request, 3)), 0.5) > 20 ? 10 : 200
+        const count = quantile(await latencies(url, Arr.replicate(request, 3)), 0.5) > 20 ? 5 : 200
         return quantile((await latencies(url, Arr.replicate(request, count * 2))).slice(count), 0.5)
       })
     return Effect.forEach([...lists, ...gets], ({ request, ...figure }) =>

@@ -97,7 +97,7 @@ const readTree = (url: string, root: ActionRecord) =>
       const onMessages = (messages: Array<Buffer>) => {
         arrivals.push(...messages.map((message) => ({ at: performance.now() - started, message })))
         clearTimeout(quiet)
-        quiet = setTimeout(() => resume(Effect.succeed(arrivals)), 2_000)
+        quiet = setTimeout(() => resume(Effect.succeed(arrivals)), 1_000)
       }
       Streams.open(connection, watchActions, onMessages, (error) => resume(Effect.fail(error))).end(
         Streams.envelope(watchActions, { runId: runIdentifier(root.id) })
@@ -115,7 +115,8 @@ const tree = (key: string, size: number): Scenario => ({
       return both((subject) =>
         Effect.gen(function* () {
           const database = yield* freshDatabase(lab)
-          const { url } = yield* startService(lab, subject, database)
+          // One stream uses one connection. More idle ones only make Flyte quicker to fill the run.
+          const { url } = yield* startService({ ...lab, peerIdleConnections: 100 }, subject, database)
           // Flyte's stream fails on a child that is older than its parent.
           for (const run of runs) yield* Effect.zipRight(recordAll(url, run.slice(0, 1)), recordAll(url, run.slice(1)))
           yield* query(database, "vacuum analyze")

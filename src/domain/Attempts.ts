@@ -14,7 +14,7 @@ import { reportedEventVersion } from "./RowEncoding.js"
 import { millisOf, timestampOf } from "./Time.js"
 
 /** How many attempts without events are shown. A row may claim two billion. */
-export const maxInferredAttempts = 100
+const maxInferredAttempts = 100
 
 type Row = Pick<Action, "phase" | "attempts" | "cacheStatus" | "startedAt" | "endedAt">
 

@@ -45,7 +45,7 @@ export interface Condition {
 }
 
 /** The values that one filter may have. */
-export const maxFilterValues = 1_000
+const maxFilterValues = 1_000
 
 const labelPrefix = "labels."
 const isColumn = (name: string): name is Column => Object.hasOwn(columnTypes, name)

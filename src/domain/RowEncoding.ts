@@ -103,7 +103,7 @@ export const eventRow = (id: ActionId, event: ActionEvent): EventRow => {
     attempt: event.attempt,
     phase: phaseOf(event.phase),
     version: event.version,
-    info: keptBytes(kept) ?? toBinary(ActionEventSchema, kept),
+    info: toBinary(ActionEventSchema, kept),
     errorKind: errorInfo && ErrorInfo_KindSchema.value[errorInfo.kind]?.name
   }
 }

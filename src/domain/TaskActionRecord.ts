@@ -42,7 +42,7 @@ const decodeTask = ({ definition, id }: TaskAction): Decoded => {
 const recentTasks = new LRUCache<string, Decoded & { readonly rest: string }>({
   max: 2_500,
   maxSize: 4_000_000,
-  sizeCalculation: (_, template) => template.length + 1
+  sizeCalculation: ({ rest }, template) => template.length + rest.length
 })
 
 const decode = (action: TaskAction): Decoded => {

@@ -36,7 +36,7 @@ export interface ClusterAuditOptions extends AuditOptions {
 }
 
 /** A healthy watcher reports a change within milliseconds. */
-export const defaultSettle = Duration.seconds(2)
+const defaultSettle = Duration.seconds(2)
 
 /** The pages whose differences wait for their second look while the list goes on. */
 const pagesSettling = 12

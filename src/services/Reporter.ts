@@ -11,6 +11,9 @@ import type { RunService } from "./RunService.js"
 /** The calls in flight over all shards: enough to fill the repository's batches. */
 const callsInFlight = 1_024
 
+/** However many shards there are, a few slow calls must not hold one up. */
+const minSlots = 16
+
 /** Reading from the cluster pauses while this many reports are waiting for their turn. */
 const backlogLimit = 1_024
 
@@ -126,7 +129,7 @@ export const make = (options: {
 
     const runShard = (queue: Queue.Queue<Entry>) =>
       Effect.gen(function* () {
-        const slots = yield* Effect.makeSemaphore(Math.ceil(callsInFlight / queues.length))
+        const slots = yield* Effect.makeSemaphore(Math.max(Math.ceil(callsInFlight / queues.length), minSlots))
         while (true) {
           const entry = yield* Queue.take(queue)
           yield* slots.take(1)

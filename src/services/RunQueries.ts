@@ -27,7 +27,7 @@ import { actionIdProblem, type Problem, runIdProblem } from "../domain/Validatio
 import { ActionReader, rootOf } from "./ActionReader.js"
 import type { ActionRepository } from "./ActionRepository.js"
 import * as DetailsFeed from "./live/DetailsFeed.js"
-import * as Hints from "./live/Hints.js"
+import * as HintRouter from "./live/HintRouter.js"
 import * as RowFeeds from "./live/RowFeeds.js"
 import * as TreeFeed from "./live/TreeFeed.js"
 import { openStreams } from "./Metrics.js"
@@ -117,7 +117,7 @@ const makeLimiter = Effect.sync(() => {
 /** Reads through the `ActionReader`, and hears of commits from the `ActionRepository`. */
 export const make = Effect.gen(function* () {
   const reader = yield* ActionReader
-  const hints = yield* Hints.make
+  const hints = yield* HintRouter.make
   const readings = yield* DetailsFeed.make(hints)
   const trees = yield* TreeFeed.make(hints)
   const runs = yield* RowFeeds.runs(hints)

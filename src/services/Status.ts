@@ -51,7 +51,7 @@ export const Status = Schema.Struct({
 export type Status = typeof Status.Type
 
 /** Past these a recorder is unhealthy. A quiet watch still shows life every 15 seconds, when it is renewed. */
-export const healthLimits = { unreportedMs: 60_000, stalenessMs: 120_000 } as const
+const healthLimits = { unreportedMs: 60_000, stalenessMs: 120_000 } as const
 
 const probeTimeout = "2 seconds"
 

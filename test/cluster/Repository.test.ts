@@ -4,6 +4,7 @@ import { Context, Effect, Fiber, Layer, Redacted, String as Str } from "effect"
 import pg from "pg"
 import { Database, layerFromSqlClient } from "../../src/layers/postgres/Database.js"
 import { createFlyteTables } from "../../src/layers/postgres/FlyteTables.js"
+import { withKeptPlan } from "../../src/layers/postgres/KeptPlans.js"
 import { buildIndexes } from "../../src/layers/postgres/Migrations.js"
 import * as Pools from "../../src/layers/postgres/Pools.js"
 import * as PostgresRepository from "../../src/layers/postgres/PostgresRepository.js"
@@ -134,6 +135,15 @@ describe("batches", () => {
       "action_updates flytesnacks/development/run1/a0",
       "run_updates flytesnacks/development/run1",
       "action_updates flytesnacks/development/run1/n1"
+    ])
+  })
+
+  test("a direct connection prepares the statements that are marked for it", function* (url) {
+    const { reader } = Context.get(yield* Layer.build(Pools.layer({ url: Redacted.make(url) })), Database)
+    const count = "select count(*)::int from pg_prepared_statements"
+    expect([yield* reader.unsafe(count).values, yield* reader.unsafe(withKeptPlan(count)).values]).toEqual([
+      [[0]],
+      [[1]]
     ])
   })
 

@@ -89,6 +89,16 @@ export const runServiceContract = (name: string, service: Layer.Layer<RunService
       }
     })
 
+    test("of attempts that have no events, only the first has a start", function* (runs, id) {
+      yield* runs.record(
+        taskRecord(id, { status: { phase: "SUCCEEDED", attempts: 2, startedAt: epoch, endedAt: epoch + 9000 } })
+      )
+      expect((yield* runs.get(id)).history.map(({ endTime, startTime }) => [startTime, endTime])).toEqual([
+        [timestampOf(epoch), undefined],
+        [undefined, timestampOf(epoch + 9000)]
+      ])
+    })
+
     test("an update that states no attempt or cache status keeps both", function* (runs, id) {
       yield* runs.record(taskRecord(id, { status: { phase: "QUEUED", attempts: 3, cacheStatus: 1 } }))
       yield* runs.update({ id, status: { phase: "RUNNING" } })

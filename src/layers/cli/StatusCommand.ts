@@ -43,7 +43,7 @@ const watcherRows = ({ lag, now, watcher, ...status }: Status): Array<Array<stri
 }
 
 /** A status for people: the verdict first. */
-export const statusLines = (status: Status): Array<string> => [
+const statusLines = (status: Status): Array<string> => [
   ...verdictOf(status),
   "",
   table([

@@ -23,13 +23,12 @@ export type DirectCall = readonly [
 /** An RPC whose every outcome is a reply. */
 export const directCall = <Input extends DescMessage, Output extends DescMessage>(
   { input, name, output, parent }: DescMethodUnary<Input, Output>,
-  answer: (request: MessageShape<Input>) => Effect.Effect<MessageInitShape<Output>>,
-  decode: (body: Uint8Array) => MessageShape<Input> = (body) => fromBinary(input, body)
+  answer: (request: MessageShape<Input>) => Effect.Effect<MessageInitShape<Output>>
 ): DirectCall => [
   `/${parent.typeName}/${name}`,
   (body) =>
     Either.match(
-      Either.try(() => decode(body)),
+      Either.try(() => fromBinary(input, body)),
       {
         onLeft: (error) => invalidArgument(`the body is not a ${input.name}: ${String(error)}`),
         onRight: (request) => Effect.map(answer(request), (reply) => toBinary(output, create(output, reply)))

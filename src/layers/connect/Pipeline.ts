@@ -12,7 +12,7 @@ const weigh = (value: unknown): number => {
   if (typeof value === "string" || value instanceof Uint8Array) return bytesPerValue + value.length
   if (typeof value !== "object" || value === null) return bytesPerValue
   let bytes = bytesPerValue
-  for (const field of Object.values(value)) bytes += weigh(field)
+  for (const key in value) if (key !== "$typeName") bytes += key.length + weigh(Reflect.get(value, key))
   return bytes
 }
 

@@ -1,5 +1,4 @@
-import { create, fromBinary } from "@bufbuild/protobuf"
-import { BinaryReader } from "@bufbuild/protobuf/wire"
+import { create } from "@bufbuild/protobuf"
 import type { ConnectRouter } from "@connectrpc/connect"
 import { Effect } from "effect"
 import { type ActionError, invalidArgument, type RecordError, statusCodeOf } from "../../domain/Errors.js"
@@ -8,17 +7,14 @@ import { EventsProxyService } from "../../domain/idl/flyteidl2/workflow/events_p
 import {
   InternalRunService,
   type RecordActionEventsRequest,
-  RecordActionEventsRequestSchema,
   type RecordActionEventStreamRequest,
   type RecordActionRequest,
   type RecordActionStreamRequest,
   type UpdateActionStatusRequest,
   type UpdateActionStatusStreamRequest
 } from "../../domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
-import { type ActionEvent, ActionEventSchema } from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { RecorderService } from "../../domain/idl/flyterecorder/v1/recorder_pb.js"
 import { type Status, StatusSchema } from "../../domain/idl/google/rpc/status_pb.js"
-import { keepBytes } from "../../domain/KeptBytes.js"
 import type { RunService } from "../../services/RunService.js"
 import type { Bridge } from "./Bridge.js"
 import { type DirectCall, directCall } from "./DirectCalls.js"
@@ -59,19 +55,6 @@ const unaryWrites = (runs: RunService["Type"]) => {
   return { record, recordEvents, update }
 }
 
-/** Keeps each event's own bytes, which are what its row stores. */
-const decodeEvents = (body: Uint8Array): RecordActionEventsRequest => {
-  const events = Array<ActionEvent>()
-  for (const reader = new BinaryReader(body); reader.pos < reader.len;) {
-    const [number, wireType] = reader.tag()
-    if (number === RecordActionEventsRequestSchema.field.events.number) {
-      const bytes = reader.bytes()
-      events.push(keepBytes(fromBinary(ActionEventSchema, bytes), bytes))
-    } else reader.skip(wireType, number)
-  }
-  return create(RecordActionEventsRequestSchema, { events })
-}
-
 /** The unary writes of `writeRoutes`, for `DirectCalls`. */
 export const directWrites = (runs: RunService["Type"]): ReadonlyArray<DirectCall> => {
   const { record, recordEvents, update } = unaryWrites(runs)
@@ -79,7 +62,7 @@ export const directWrites = (runs: RunService["Type"]): ReadonlyArray<DirectCall
   return [
     directCall(recordAction, record),
     directCall(updateActionStatus, update),
-    directCall(recordActionEvents, recordEvents, decodeEvents)
+    directCall(recordActionEvents, recordEvents)
   ]
 }
 

@@ -3,7 +3,7 @@ import { refuse } from "./Refusal.js"
 import { type Route, whenOver } from "./Route.js"
 
 /** The requests that may be under way at once. Each holds some tens of kilobytes. Watch streams have their own limit. */
-export const maxCalls = 5_000
+const maxCalls = 5_000
 
 /** Makes these routes share a limit, past which a request is refused before its body is read. */
 export const limitCalls = (routes: ReadonlyArray<Route>, limit = maxCalls): ReadonlyArray<Route> => {

@@ -1,7 +1,7 @@
 import { Duration, Effect, type Scope } from "effect"
 
 /** How often token and certificate files are read again. */
-export const defaultReloadInterval = Duration.seconds(1)
+const defaultReloadInterval = Duration.seconds(1)
 
 /**
  * Runs `load` now, and again at each interval. Polling by path follows Kubernetes' symlink swap, which a file watcher

@@ -24,12 +24,7 @@ const answered = <A>(request: () => Promise<A>) => Effect.timeout(Effect.tryProm
 const isPooled = (client: pg.Client) => Effect.negate(answered(() => isDirect(client)))
 
 /** Listens on one connection, and fails when that is lost or stops answering. Behind a pooler it ends at once. */
-const listenOnce = (
-  newClient: () => pg.Client,
-  own: ReadonlySet<number>,
-  channel: string,
-  publish: Subscriber["onPayload"]
-) =>
+const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscriber["onPayload"]) =>
   Effect.gen(function* () {
     const client = yield* Effect.acquireRelease(Effect.sync(newClient), (client) =>
       Effect.sync(() => {
@@ -40,7 +35,7 @@ const listenOnce = (
     )
     const lost = yield* Effect.makeLatch()
     client.on("error", () => lost.unsafeOpen())
-    client.on("notification", ({ payload, processId }) => own.has(processId) || publish(payload ?? ""))
+    client.on("notification", ({ payload }) => publish(payload ?? ""))
 
     yield* answered(() => client.connect())
     if (yield* isPooled(client)) {
@@ -63,16 +58,13 @@ const listenOnce = (
  * Makes `Database.listen`. A channel has one connection, open only while someone listens.
  * sql-pg's own `listen` goes silent for good when its connection drops.
  */
-export const make = (
-  newClient: () => pg.Client,
-  own: ReadonlySet<number>
-): Effect.Effect<Database["Type"]["listen"], never, Scope.Scope> =>
+export const make = (newClient: () => pg.Client): Effect.Effect<Database["Type"]["listen"], never, Scope.Scope> =>
   Effect.gen(function* () {
     const channels = yield* RcMap.make({
       lookup: (channel: string) =>
         Effect.gen(function* () {
           const subscribers = new Set<Subscriber>()
-          yield* listenOnce(newClient, own, channel, (payload) =>
+          yield* listenOnce(newClient, channel, (payload) =>
             subscribers.forEach(({ onPayload }) => onPayload(payload))
           ).pipe(
             Effect.tapError((cause) => Effect.logDebug("Not listening for notifications; will reconnect", cause)),

@@ -17,7 +17,7 @@ interface Limits {
 }
 
 const WRITER: Limits = { size: 6, stallMillis: 5_000 }
-const READER: Limits = { size: 10, stallMillis: 15_000, planLifeMillis: 5_000 }
+const READER: Limits = { size: 8, stallMillis: 15_000, planLifeMillis: 5_000 }
 const MAINTENANCE: Limits = { size: 2 }
 
 /** Covers the wait for a free connection as well as opening one. */
@@ -183,15 +183,11 @@ const guard = (pool: pg.Pool, { planLifeMillis, stallMillis }: Limits): Readonly
   return states
 }
 
-const makePool = (settings: Settings, limits: Limits, processIds = new Set<number>()) =>
+const makePool = (settings: Settings, limits: Limits) =>
   PgClient.fromPool({
     acquire: Effect.gen(function* () {
       const pool = new pg.Pool({ ...settings, Client, max: limits.size, idleTimeoutMillis: IDLE_TIMEOUT_MILLIS })
       const open = guard(pool, limits)
-      pool.on("connect", (client) => {
-        processIds.add(client.processID)
-        client.once("end", () => processIds.delete(client.processID))
-      })
       yield* Effect.addFinalizer(() =>
         Effect.promise(() => pool.end()).pipe(
           Effect.interruptible,
@@ -219,12 +215,11 @@ export const layer = (options: { readonly url: Redacted.Redacted }): Layer.Layer
             message: `The database URL cannot be used: ${cause instanceof Error ? cause.message : "it is malformed"}`
           })
       })
-      const writers = new Set<number>()
       return {
-        writer: yield* makePool(settings, WRITER, writers),
+        writer: yield* makePool(settings, WRITER),
         reader: yield* makePool(settings, READER),
         maintenance: makePool(settings, MAINTENANCE),
-        listen: yield* Listener.make(() => new Client(settings), writers)
+        listen: yield* Listener.make(() => new Client(settings))
       }
     })
   )

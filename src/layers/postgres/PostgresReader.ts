@@ -18,7 +18,7 @@ import { bytes, columnCount, columnsSql, microsSql, rowOf, text, timeSql } from 
 import { queryFailure } from "./SqlFailure.js"
 import { inTransaction } from "./Transaction.js"
 
-/** Reads in flight. The pool has two connections more, for cancelling. Lists and polls leave one to reads by key. */
+/** Reads in flight, as many as the pool's connections. Lists and polls leave one to reads by key. */
 const inFlight = { all: 8, lists: 5, polls: 2 }
 
 /** The server stops a list after this long, even if this process is gone. */

@@ -4,7 +4,7 @@ import type { Snapshot } from "../../domain/ActionRow.js"
 import type { QueryError } from "../../domain/Errors.js"
 import { ActionReader, rootOf } from "../ActionReader.js"
 import { follow } from "./Follower.js"
-import type { Hints } from "./Hints.js"
+import type { HintRouter } from "./HintRouter.js"
 import { Inbox } from "./Inbox.js"
 
 const snapshotsPerRead = 100
@@ -20,7 +20,7 @@ interface Watched {
   latest?: Snapshot | undefined
 }
 
-const makeHub = (reader: ActionReader["Type"], hints: Hints) =>
+const makeHub = (reader: ActionReader["Type"], hints: HintRouter) =>
   Effect.gen(function* () {
     const watched = new Map<string, Watched>()
 
@@ -82,7 +82,7 @@ const makeHub = (reader: ActionReader["Type"], hints: Hints) =>
 
 /** Readings of an action, now and after each change. All watchers share their reads, which stop with the last. */
 export const make = (
-  hints: Hints
+  hints: HintRouter
 ): Effect.Effect<(id: ActionId) => Stream.Stream<Reading, QueryError>, never, ActionReader | Scope.Scope> =>
   Effect.gen(function* () {
     const hub = yield* RcRef.make({ acquire: makeHub(yield* ActionReader, hints) })

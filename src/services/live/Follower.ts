@@ -1,11 +1,11 @@
 import { Effect, Schedule, type Scope } from "effect"
 import { type ActionId, actionKey } from "../../domain/ActionId.js"
 import type { QueryError } from "../../domain/Errors.js"
-import type { OnHint } from "./Hints.js"
+import type { OnHint } from "./HintRouter.js"
 import { takeOldest } from "./Inbox.js"
 
 /** The longest that a change goes unseen when its hint is lost. */
-export const pollInterval = "2 seconds"
+const pollInterval = "2 seconds"
 
 /** The most actions that may wait for a re-read, or for one reader of an unbounded set of actions. */
 export const maxBacklog = 100_000

@@ -9,7 +9,7 @@ import { type ListPlan, pageOf } from "../../domain/ListPlan.js"
 import { advances } from "../../domain/Phase.js"
 import { ActionReader, type Mark } from "../ActionReader.js"
 import { follow, maxBacklog, type Reads } from "./Follower.js"
-import type { Hints } from "./Hints.js"
+import type { HintRouter } from "./HintRouter.js"
 import { Inbox, join } from "./Inbox.js"
 
 /** The actions in one read by key, and in one message of a stream. Flyte's messages hold as many. */
@@ -63,7 +63,7 @@ const distinct = (onRow: (key: string, row: ActionRow) => void): OnRows => {
 
 /** Every hinted change, in its latest state. */
 export const changes = (
-  hints: Hints
+  hints: HintRouter
 ): Effect.Effect<Stream.Stream<Action, QueryError>, never, ActionReader | Scope.Scope> =>
   Effect.gen(function* () {
     const reader = yield* ActionReader
@@ -85,7 +85,7 @@ export const changes = (
 
 /** The first page of a list of runs, and then each run that changes and meets the list's conditions. */
 export const runs = (
-  hints: Hints
+  hints: HintRouter
 ): Effect.Effect<
   (plan: ListPlan) => Stream.Stream<ReadonlyArray<Action>, QueryError>,
   never,

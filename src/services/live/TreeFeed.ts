@@ -6,7 +6,7 @@ import { ActionTree, type TreeEntry, type TreeFilter } from "../../domain/Action
 import type { QueryError } from "../../domain/Errors.js"
 import { ActionReader } from "../ActionReader.js"
 import { follow } from "./Follower.js"
-import type { Hints } from "./Hints.js"
+import type { HintRouter } from "./HintRouter.js"
 import { Inbox } from "./Inbox.js"
 import { actionsPerBatch, polling } from "./RowFeeds.js"
 
@@ -17,7 +17,7 @@ interface View {
 }
 
 /** Keeps one copy of a run, and one tree for each filter that it is watched with. */
-const followRun = (reader: ActionReader["Type"], hints: Hints, run: RunId) =>
+const followRun = (reader: ActionReader["Type"], hints: HintRouter, run: RunId) =>
   Effect.gen(function* () {
     const known = new Map<string, { readonly action: Action; readonly revision: string }>()
     const views = new Map<string, View>()
@@ -83,7 +83,7 @@ const preview = (reader: ActionReader["Type"], run: RunId): Stream.Stream<Readon
 
 /** A run's tree: every entry in the view, parents first, and then those that change. */
 export const make = (
-  hints: Hints
+  hints: HintRouter
 ): Effect.Effect<
   (run: RunId, filter: TreeFilter) => Stream.Stream<ReadonlyArray<TreeEntry>, QueryError>,
   never,

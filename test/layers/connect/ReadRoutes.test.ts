@@ -46,6 +46,7 @@ it.scopedLive("answers Flyte's client with what the service holds", () =>
         { taskName: "example.main", totalRuns: 1n }
       ])
       expect((await first(client.watchActions({ runId }))).enrichedActions).toMatchObject([{ meetsFilter: true }])
+      expect((await first(client.watchRuns({}))).runs).toMatchObject([{ labels: { team: "red" } }])
       await expect(client.listActions({})).rejects.toThrow(/invalid_argument.*run.project/)
       await expect(client.abortRun({ runId })).rejects.toThrow(/unimplemented.*Flyte serves/)
     })

@@ -6,10 +6,10 @@ import { ActionRepository } from "../ActionRepository.js"
 export type OnHint = (id: ActionId | undefined) => void
 
 /** Passes on the hints about one run, or about all, while the scope is open. */
-export type Hints = (of: RunId | "all", onHint: OnHint) => Effect.Effect<void, never, Scope.Scope>
+export type HintRouter = (of: RunId | "all", onHint: OnHint) => Effect.Effect<void, never, Scope.Scope>
 
 /** Listens to the repository once, for all streams. */
-export const make: Effect.Effect<Hints, never, ActionRepository | Scope.Scope> = Effect.gen(function* () {
+export const make: Effect.Effect<HintRouter, never, ActionRepository | Scope.Scope> = Effect.gen(function* () {
   const repository = yield* ActionRepository
   const listeners = new Map<string, Set<OnHint>>()
   yield* repository.listen((id) => {
