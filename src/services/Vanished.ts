@@ -61,7 +61,8 @@ export const closeVanished = (
     const repeatEnd = (entry: Entry) =>
       Effect.gen(function* () {
         const { attempts, endedAt, id, phase, unreported } = entry
-        if (unreported === undefined) yield* end(id, { phase, attempts, endedAt })
+        // The start is not remembered. A row that Flyte made late must at least not push the end back.
+        if (unreported === undefined) yield* end(id, { phase, attempts, startedAt: endedAt, endedAt })
         intake.vanished(entry)
       })
 

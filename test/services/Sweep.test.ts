@@ -193,6 +193,20 @@ describe("vanished actions", () => {
   )
 
   it.effect(
+    "gives a row that was made again late the true end of a TaskAction that is gone",
+    scenario(function* ({ apply, remove, row, runs, start }) {
+      yield* Effect.all([apply("a0", "SUCCEEDED", { createdAt: 1000, endedAt: 2000 }), start(), pass("1 minute")])
+      yield* Effect.all([
+        loseRow(actionId()),
+        runs.record(taskRecord(actionId())),
+        remove("a0", silently),
+        pass("5 minutes")
+      ])
+      expect(yield* row("a0")).toMatchObject({ phase: "SUCCEEDED", endedAt: 2000 })
+    })
+  )
+
+  it.effect(
     "yields to the true end that another replica reports later",
     scenario(function* ({ apply, remove, row, runs, start }) {
       yield* Effect.all([apply("a0", "RUNNING"), start(), remove("a0", silently), pass("5 minutes")])
