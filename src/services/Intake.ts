@@ -14,7 +14,7 @@ import * as Receipts from "./Receipts.js"
 import * as Reporter from "./Reporter.js"
 import type { RunService } from "./RunService.js"
 
-/** More unreported actions than this are a backlog, to which receipts give way. */
+/** More unreported actions than this are a backlog, to which receipts give way, as they do to a list. */
 const busyBacklog = 500
 
 /** Where the watch and the sweep bring what they see. It decides what needs reporting; no call here waits. */
@@ -46,7 +46,10 @@ export const make = (options: {
     const log = FailureLog.make("decoder", "A TaskAction is not wholly readable")
     const noteUnreadable = (problem: { readonly _tag: string; readonly message: string }) =>
       Effect.zipRight(Metric.increment(Metrics.unreadable), log.failed(problem))
-    const receipts = yield* Receipts.make({ mode: options.receipt, isBusy: () => ledger.unreported.size > busyBacklog })
+    const receipts = yield* Receipts.make({
+      mode: options.receipt,
+      isBusy: () => ledger.goneDuringList !== undefined || ledger.unreported.size > busyBacklog
+    })
     const promoteParentOf = yield* Promotion.make
     const reporter = yield* Reporter.make({
       ledger,

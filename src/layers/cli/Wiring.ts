@@ -10,7 +10,7 @@ import * as PostgresRepository from "../postgres/PostgresRepository.js"
 import { UsageError } from "./Exit.js"
 import type * as Flags from "./Flags.js"
 import type { DatabaseFlags } from "./Flags.js"
-import { collectSooner } from "./Heap.js"
+import { collectSoonerWhenLarge } from "./Heap.js"
 import type { FlagValues } from "./Setting.js"
 
 const defaultDataDir = ".flyte-recorder"
@@ -57,5 +57,5 @@ export const watcher = (namespace: string, flags: FlagValues<typeof Flags.cluste
       sweepInterval: Option.getOrUndefined(flags.sweepInterval),
       receipt: Option.getOrUndefined(flags.receipt)
     }),
-    [kubernetesCluster(namespace, flags.kubeconfig), Layer.effectDiscard(collectSooner)]
-  )
+    kubernetesCluster(namespace, flags.kubeconfig)
+  ).pipe((watching) => Layer.provideMerge(collectSoonerWhenLarge, watching))
