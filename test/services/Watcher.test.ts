@@ -320,6 +320,8 @@ describe("receipts", () => {
       }
       const { metadata } = yield* apply("n1", "SUCCEEDED", { labels: inherited })
       yield* start({ receipt: "own" })
+      // Receipts give way to the list.
+      yield* pass("1 second")
       expect((yield* row("n1")).phase).toBe("SUCCEEDED")
       expect((yield* labels("n1"))["flyte-recorder/recorded-uid"]).toBe(metadata.uid)
     })
