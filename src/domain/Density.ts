@@ -7,7 +7,7 @@ import { BinaryReader, WireType } from "@bufbuild/protobuf/wire"
 export const valuesPerRequest = 500_000
 
 /** Up to this size a message cannot hold too many values, and is not looked at. */
-export const harmlessBytes = valuesPerRequest
+const harmlessBytes = valuesPerRequest
 
 /** What a caller is told. */
 export const tooDense = `the request holds more than ${valuesPerRequest} values`

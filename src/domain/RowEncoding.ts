@@ -1,61 +1,46 @@
-import { create, type DescField, toBinary } from "@bufbuild/protobuf"
-import { BinaryWriter, WireType } from "@bufbuild/protobuf/wire"
+import { create, toBinary } from "@bufbuild/protobuf"
+import { Array as Arr } from "effect"
 import { actionKinds } from "./Action.js"
-import type { ActionId } from "./ActionId.js"
 import { errorInfoOf } from "./Failure.js"
-import { actionIdentifier, userIdentity } from "./Identifiers.js"
+import { actionIdentifier, actionIdOf, userIdentity } from "./Identifiers.js"
 import { EnrichedIdentitySchema } from "./idl/flyteidl2/common/identity_pb.js"
 import { RunSpecSchema } from "./idl/flyteidl2/task/run_pb.js"
-import { TaskSpecSchema, TraceSpecSchema } from "./idl/flyteidl2/task/task_definition_pb.js"
+import { TraceSpecSchema } from "./idl/flyteidl2/task/task_definition_pb.js"
 import {
   type ActionEvent,
   ActionEventSchema,
   ActionSpecSchema,
   ErrorInfo_KindSchema,
-  TaskActionSchema,
   type TraceAction
 } from "./idl/flyteidl2/workflow/run_definition_pb.js"
+import { RecordActionEventsRequestSchema } from "./idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { RunInfoSchema } from "./idl/flyteidl2/workflow/run_info_pb.js"
-import { keptBytes } from "./KeptBytes.js"
 import { Limits } from "./Limits.js"
 import { isFailure, isTerminal, phaseNumber, phaseOf } from "./Phase.js"
-import type { ActionRecord, ActionSpec, ActionUpdate, StatusReport } from "./Report.js"
+import type { ActionRecord, ActionUpdate, StatusReport } from "./Report.js"
 import type { EventRow, RowChange, RowDefinition } from "./Rows.js"
-import { type StoredSpec, storedSpec } from "./SpecDigest.js"
+import { type EncodedTask, encodeTask } from "./SharedTasks.js"
+import { storedSpec } from "./SpecDigest.js"
 import { cutMessage, storable, validName } from "./Text.js"
 import { millisOf, timestampOf } from "./Time.js"
+import { partAt, withField, withNumber } from "./WireFields.js"
 
 /** Marks an event made from a report's error. No executor counts this high, so it never takes a real event's key. */
 export const reportedEventVersion = Limits.integer
 
 const column = (text: string | undefined): string | undefined => (text ? validName(text) : undefined)
 
-/** Shared, since a new writer allocates more than these few bytes. `finish` empties it. */
-const headers = new BinaryWriter()
-
-/** An encoded message with one more field, whose value is encoded too. */
-const withField = (message: Uint8Array, field: DescField, value: Uint8Array): Uint8Array =>
-  Buffer.concat([message, headers.tag(field.number, WireType.LengthDelimited).uint32(value.length).finish(), value])
-
-const specOf = (spec: ActionSpec): StoredSpec | undefined => {
-  if (spec.case === "task") return spec.value.spec && storedSpec(TaskSpecSchema, spec.value.spec)
-  if (spec.case === "trace") return spec.value.spec && storedSpec(TraceSpecSchema, spec.value.spec)
-  return undefined
-}
-
-/** A task's spec is the largest part of a record, and is put in as the bytes that it already has. */
-const encodeActionSpec = ({ group, id, inputUri, parent, spec }: ActionRecord, stored: StoredSpec | undefined) => {
+/** A task is the largest part of a record, and is put in as the bytes that it already has. */
+const encodeActionSpec = ({ group, id, inputUri, parent, spec }: ActionRecord, task: EncodedTask | undefined) => {
   const head = create(ActionSpecSchema, {
     actionId: actionIdentifier(id),
     parentActionName: parent || undefined,
     inputUri,
     group
   })
-  if (spec.case !== "task" || stored === undefined) return toBinary(ActionSpecSchema, { ...head, spec })
-  const task =
-    keptBytes(spec.value) ??
-    withField(toBinary(TaskActionSchema, { ...spec.value, spec: undefined }), TaskActionSchema.field.spec, stored.bytes)
-  return withField(toBinary(ActionSpecSchema, head), ActionSpecSchema.field.task, task)
+  return task
+    ? withField(toBinary(ActionSpecSchema, head), ActionSpecSchema.field.task, task.bytes)
+    : toBinary(ActionSpecSchema, { ...head, spec })
 }
 
 /** The columns that a valid record gives a new row, filled as Flyte fills them. */
@@ -63,7 +48,8 @@ export const rowDefinition = (record: ActionRecord): RowDefinition => {
   const { labels, spec, subject } = record
   const task = spec.case === "task" ? spec.value : undefined
   const name = column(spec.case === "task" ? spec.value.id?.name : spec.value.name)
-  const stored = specOf(spec)
+  const encoded = task && encodeTask(task)
+  const stored = spec.case === "trace" ? spec.value.spec && storedSpec(TraceSpecSchema, spec.value.spec) : encoded?.spec
   const info = create(RunInfoSchema, {
     taskSpecDigest: stored?.digest,
     inputsUri: record.inputUri,
@@ -84,7 +70,7 @@ export const rowDefinition = (record: ActionRecord): RowDefinition => {
     environment: column(task?.spec?.environment?.name),
     createdBySubject: subject || undefined,
     createdBy: subject ? toBinary(EnrichedIdentitySchema, userIdentity(subject)) : undefined,
-    actionSpec: encodeActionSpec(record, stored),
+    actionSpec: encodeActionSpec(record, encoded),
     detailedInfo: toBinary(RunInfoSchema, info),
     runSpec:
       labels && Object.keys(labels).length > 0
@@ -94,25 +80,30 @@ export const rowDefinition = (record: ActionRecord): RowDefinition => {
   }
 }
 
-/** The row of a valid event. `id` is the event's own. */
-export const eventRow = (id: ActionId, event: ActionEvent): EventRow => {
-  const { errorInfo } = event
-  const kept = errorInfo ? { ...event, errorInfo: { ...errorInfo, message: cutMessage(errorInfo.message) } } : event
-  return {
-    id,
-    attempt: event.attempt,
-    phase: phaseOf(event.phase),
-    version: event.version,
-    info: toBinary(ActionEventSchema, kept),
+const withMessageCut = (event: ActionEvent): ActionEvent =>
+  event.errorInfo
+    ? { ...event, errorInfo: { ...event.errorInfo, message: cutMessage(event.errorInfo.message) } }
+    : event
+
+/** The rows of valid events. They are encoded as one list, since a buffer for each costs more than its encoding. */
+export const eventRows = (events: ReadonlyArray<ActionEvent>): Array<EventRow> => {
+  const list = RecordActionEventsRequestSchema
+  const { values } = partAt(list.field.events, toBinary(list, create(list, { events: events.map(withMessageCut) })))
+  return Arr.zipWith(events, values, ({ attempt, errorInfo, id, phase, version }, info) => ({
+    id: actionIdOf(id),
+    attempt,
+    phase: phaseOf(phase),
+    version,
+    info,
     errorKind: errorInfo && ErrorInfo_KindSchema.value[errorInfo.kind]?.name
-  }
+  }))
 }
 
-/** The event, for another attempt. In protobuf a field that is appended replaces the one before it. */
-export const forAttempt = (event: EventRow, attempt: number): EventRow => {
-  const field = headers.tag(ActionEventSchema.field.attempt.number, WireType.Varint).uint32(attempt).finish()
-  return attempt === event.attempt ? event : { ...event, attempt, info: Buffer.concat([event.info, field]) }
-}
+/** The event, for another attempt. */
+export const forAttempt = (event: EventRow, attempt: number): EventRow =>
+  attempt === event.attempt
+    ? event
+    : { ...event, attempt, info: withNumber(event.info, ActionEventSchema.field.attempt, attempt) }
 
 /** The event that carries a report's error, if it has one, to every reader of `action_events`. */
 export const failureEvent = ({ id, status }: ActionUpdate, now: number): ActionEvent | undefined =>
@@ -141,7 +132,7 @@ export const rowChange = (update: ActionUpdate, now: number): RowChange => {
     endedAt: isTerminal(phase) ? (update.status.endedAt ?? now) : undefined,
     abortReason: phase === "ABORTED" && abortReason ? storable(cutMessage(abortReason)) : undefined,
     signal: output || principal ? toBinary(RunInfoSchema, create(RunInfoSchema, { output, principal })) : undefined,
-    failure: failure && eventRow(update.id, failure),
+    failure: failure && eventRows([failure])[0],
     origin: isTerminal(phase) ? undefined : update.origin
   }
 }

@@ -2,7 +2,6 @@ import { type DescMessage, type JsonValue, type MessageShape, toBinary, toJson }
 import { Either } from "effect"
 import { LRUCache } from "lru-cache"
 import { hash } from "node:crypto"
-import { keptBytes } from "./KeptBytes.js"
 
 // A hash is held as 32 one-byte characters: such strings join and sort as the bytes would, and cost no Buffer each.
 const hashBytes = (tag: string, bytes: string): string => hash("sha256", Buffer.from(tag + bytes, "latin1"), "binary")
@@ -57,18 +56,11 @@ const digestOf = <Desc extends DescMessage>(desc: Desc, spec: MessageShape<Desc>
 /** Digests by the hash of the encoded spec: a fan-out repeats one spec thousands of times. */
 const digests = new LRUCache<string, string>({ max: 20_000 })
 
-/** By the very bytes, for a spec whose bytes are kept, which spares hashing them. */
-const known = new WeakMap<Uint8Array, StoredSpec>()
-
 /** Encodes a `TaskSpec` or `TraceSpec` and finds its digest. */
 export const storedSpec = <Desc extends DescMessage>(desc: Desc, spec: MessageShape<Desc>): StoredSpec => {
-  const kept = keptBytes(spec)
-  const found = kept && known.get(kept)
-  if (found) return found
-  const bytes = kept ?? toBinary(desc, spec)
+  const bytes = toBinary(desc, spec)
   const key = desc.name + hash("sha256", bytes, "binary")
   const stored = { digest: digests.get(key) ?? digestOf(desc, spec, bytes), bytes }
   digests.set(key, stored.digest)
-  if (kept) known.set(kept, stored)
   return stored
 }

@@ -1,12 +1,11 @@
-import { create, type DescMessage, type MessageInitShape, toBinary } from "@bufbuild/protobuf"
+import { create } from "@bufbuild/protobuf"
 import { Predicate, Record } from "effect"
 import { LRUCache } from "lru-cache"
 import { decodeEncoded } from "./EncodedMessage.js"
 import { TaskTemplateSchema } from "./idl/flyteidl2/core/tasks_pb.js"
-import { TaskSpecSchema } from "./idl/flyteidl2/task/task_definition_pb.js"
 import { ConditionActionSchema, TaskActionSchema } from "./idl/flyteidl2/workflow/run_definition_pb.js"
-import { keepBytes } from "./KeptBytes.js"
 import type { ActionRecord, ActionSpec } from "./Report.js"
+import { share, taskCacheLimits } from "./SharedTasks.js"
 import type { TaskAction } from "./TaskAction.js"
 
 /** A TaskAction's spec, and whether its template or condition could be decoded. If not, the spec has the rest. */
@@ -21,27 +20,18 @@ const decodeCondition = ({ definition, id }: TaskAction): Decoded => {
   return { spec: { case: "condition", value }, isWhole: condition !== undefined }
 }
 
-const encoded = <Desc extends DescMessage>(desc: Desc, init: MessageInitShape<Desc>) => {
-  const message = create(desc, init)
-  return keepBytes(message, toBinary(desc, message))
-}
-
 const decodeTask = ({ definition, id }: TaskAction): Decoded => {
   const template = decodeEncoded(TaskTemplateSchema, definition.encodedSpec)
-  const value = encoded(TaskActionSchema, {
+  const value = create(TaskActionSchema, {
     id: { project: id.project, domain: id.domain, name: template?.id?.name, version: template?.id?.version },
-    spec: encoded(TaskSpecSchema, {
-      taskTemplate: template ?? { type: definition.taskType },
-      shortName: definition.shortName
-    })
+    spec: { taskTemplate: template ?? { type: definition.taskType }, shortName: definition.shortName }
   })
-  return { spec: { case: "task", value }, isWhole: template !== undefined }
+  return { spec: { case: "task", value: share(value) }, isWhole: template !== undefined }
 }
 
-/** A fan-out repeats one template thousands of times. `rest` is what else went into the spec. */
+/** By template. `rest` is what else went into the spec. */
 const recentTasks = new LRUCache<string, Decoded & { readonly rest: string }>({
-  max: 2_500,
-  maxSize: 4_000_000,
+  ...taskCacheLimits,
   sizeCalculation: ({ rest }, template) => template.length + rest.length
 })
 

@@ -1,5 +1,8 @@
 import { Data, Effect } from "effect"
 
+/** All that a caller is told of a bug. Its text may hold what the caller must not see. */
+export const internalError = "internal error; the server's log has the cause"
+
 /** A bug, as a failure that can be logged and tried again. */
 export class Defect extends Data.TaggedError("Defect")<{ readonly message: string }> {}
 

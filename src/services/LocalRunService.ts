@@ -5,8 +5,7 @@ import { actionIdOf } from "../domain/Identifiers.js"
 import type { ActionEvent } from "../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { Limits } from "../domain/Limits.js"
 import type { ActionRecord, ActionUpdate } from "../domain/Report.js"
-import { eventRow, recordChange, rowChange, rowDefinition } from "../domain/RowEncoding.js"
-import type { EventRow } from "../domain/Rows.js"
+import { eventRows, recordChange, rowChange, rowDefinition } from "../domain/RowEncoding.js"
 import { actionIdProblem, eventProblem, recordProblem, sourceProblem, updateProblem } from "../domain/Validation.js"
 import type { ActionReader } from "./ActionReader.js"
 import { ActionRepository } from "./ActionRepository.js"
@@ -43,15 +42,13 @@ const make = Effect.gen(function* () {
         const message = `${events.length} events in one call are more than the limit of ${Limits.eventsPerCall}`
         return new RecordRejected({ code: StatusCode.ResourceExhausted, message })
       }
-      const rows: Array<EventRow> = []
       const problems: Array<string> = []
-      events.forEach((event, index) => {
-        const id = actionIdOf(event.id)
-        const problem = eventProblem(id, event)
-        if (problem === undefined) rows.push(eventRow(id, event))
-        else problems.push(`events[${index}]: ${problem}`)
+      const valid = events.filter((event, index) => {
+        const problem = eventProblem(actionIdOf(event.id), event)
+        if (problem !== undefined) problems.push(`events[${index}]: ${problem}`)
+        return problem === undefined
       })
-      const store = rows.length > 0 ? repository.insertEvents(rows) : Effect.void
+      const store = valid.length > 0 ? repository.insertEvents(eventRows(valid)) : Effect.void
       if (problems.length === 0) return store
       const summary = `${problems.length} of ${events.length} events are invalid, and the others were stored`
       return Effect.zipRight(store, invalidRecord(`${summary}: ${problems.slice(0, namedProblems).join("; ")}`))

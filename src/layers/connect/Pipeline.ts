@@ -1,75 +1,106 @@
-import { Code, ConnectError, type HandlerContext } from "@connectrpc/connect"
-import type { Effect } from "effect"
-import type { Bridge } from "./Bridge.js"
+import type { DescMessage, DescMethodBiDiStreaming, MessageInitShape, MessageShape } from "@bufbuild/protobuf"
+import { Effect, Either, Exit } from "effect"
+import type { RequestRefused } from "../../domain/Errors.js"
+import { Splitter } from "./Envelopes.js"
+import { decoder, type FromBinary, incomplete, nextMessage } from "./Incoming.js"
+import type { HandlerError, Procedure } from "./Procedure.js"
 
 /** How much of one stream may be read and not yet answered. At either limit reading pauses, which slows the client. */
 export const streamWindow = { messages: 1_000, bytes: 8 * 1024 * 1024 } as const
 
-const bytesPerValue = 16
-
-/** Roughly the memory that a decoded message holds. Its size on the wire would miss what compression hid. */
-const weigh = (value: unknown): number => {
-  if (typeof value === "string" || value instanceof Uint8Array) return bytesPerValue + value.length
-  if (typeof value !== "object" || value === null) return bytesPerValue
-  let bytes = bytesPerValue
-  for (const key in value) if (key !== "$typeName") bytes += key.length + weigh(Reflect.get(value, key))
-  return bytes
-}
-
-/** Lets one loop sleep until another has changed what it waits for. */
-const makeBell = () => {
-  let wake: (() => void) | undefined
-  return { ring: () => wake?.(), wait: () => new Promise<void>((resolve) => (wake = resolve)) }
+/** A message that was started, with its size after decompression. */
+interface Started {
+  readonly bytes: number
+  outcome?: Exit.Exit<Uint8Array, HandlerError>
 }
 
 /**
- * A bidirectional handler that starts each message as it arrives and replies in the same order, so that the writes of
- * one stream share commits. When the stream fails or the server stops, what was started is answered first.
+ * A bidirectional RPC that starts each message as it arrives and replies in the same order, so that the writes of one
+ * stream share commits. When the stream fails or is stopped, what was started finishes and is answered first.
  */
-export const pipelined = <Request, Reply>(bridge: Bridge, answer: (request: Request) => Effect.Effect<Reply>) =>
-  async function* (requests: AsyncIterable<Request>, context: HandlerContext): AsyncIterable<Reply> {
-    const window: Array<{ readonly reply: Promise<Reply>; readonly bytes: number }> = []
+export const pipelined = <Input extends DescMessage, Output extends DescMessage>(
+  method: DescMethodBiDiStreaming<Input, Output>,
+  answer: (request: MessageShape<Input>) => Effect.Effect<MessageInitShape<Output>>,
+  fromBinary?: FromBinary<Input>
+): Procedure => {
+  const decode = decoder<Input>(method.input, fromBinary)
+  const serve: Procedure["serve"] = (exchange, { errorOf, fork }) => {
+    const { dialect, request } = exchange
+    const encode = (reply: MessageInitShape<Output>) => exchange.encode<Output>(method.output, reply)
+    const splitter = new Splitter()
+    const window: Array<Started> = []
     let windowBytes = 0
-    let end: { readonly error?: unknown } | undefined
-    const room = makeBell()
-    const work = makeBell()
+    let clientHasRoom = true
+    let hasWholeBody = false
+    /** Set once no more is read. */
+    let end: { readonly error: RequestRefused | undefined } | undefined
+    let flushing: NodeJS.Immediate | undefined
 
-    const finish = (error?: unknown) => {
+    const start = (message: MessageShape<Input>, bytes: number) => {
+      const started: Started = { bytes }
+      window.push(started)
+      windowBytes += bytes
+      const reply = Effect.suspend(() => answer(message))
+      fork(Effect.map(reply, encode)).addObserver((outcome) => {
+        started.outcome = outcome
+        flushing ??= setImmediate(flush)
+      })
+    }
+
+    const mayStart = () => clientHasRoom && window.length < streamWindow.messages && windowBytes < streamWindow.bytes
+
+    const read = (): void => {
+      while (end === undefined && mayStart()) {
+        const received = nextMessage(splitter, dialect)
+        if (received === undefined) break
+        const started = Either.flatMap(received, (bytes) =>
+          Either.map(decode(bytes, dialect), (message) => start(message, bytes.length))
+        )
+        if (Either.isLeft(started)) end = { error: started.left }
+      }
+      if (hasWholeBody && (splitter.isEmpty || mayStart())) end ??= { error: splitter.isEmpty ? undefined : incomplete }
+      if (end !== undefined || mayStart()) request.resume()
+      else request.pause()
+      if (end !== undefined && window.length === 0) exchange.end(end.error)
+    }
+
+    /** Sends the replies that are next in order. Those of one commit leave in one write. */
+    const flush = (): void => {
+      flushing = undefined
+      const replies: Array<Uint8Array> = []
+      for (const { bytes, outcome } of window) {
+        if (outcome === undefined || Exit.isFailure(outcome)) break
+        replies.push(outcome.value)
+        windowBytes -= bytes
+      }
+      window.splice(0, replies.length)
+      if (replies.length > 0 && !exchange.write(replies) && clientHasRoom) {
+        clientHasRoom = false
+        exchange.onRoom(() => {
+          clientHasRoom = true
+          read()
+        })
+      }
+      const failure = window[0]?.outcome
+      if (failure !== undefined) {
+        end = { error: errorOf(failure, method) }
+        window.length = 0
+      }
+      read()
+    }
+
+    request.on("data", (chunk: Buffer) => {
+      if (end === undefined) splitter.add(chunk)
+      read()
+    })
+    request.on("end", () => {
+      hasWholeBody = true
+      read()
+    })
+    return (error) => {
       end ??= { error }
-      room.ring()
-      work.ring()
-    }
-
-    const read = async () => {
-      for await (const request of requests) {
-        if (end) return
-        const reply = bridge.detached(answer(request), context)
-        reply.catch(finish)
-        const bytes = weigh(request)
-        window.push({ reply, bytes })
-        windowBytes += bytes
-        work.ring()
-        while (!end && (window.length >= streamWindow.messages || windowBytes >= streamWindow.bytes)) await room.wait()
-      }
-    }
-
-    const withdraw = bridge.onEnd(context, finish)
-    read().then(() => finish(), finish)
-    try {
-      while (window.length > 0 || !end) {
-        const [oldest] = window
-        if (oldest === undefined) {
-          await work.wait()
-          continue
-        }
-        yield oldest.reply
-        window.shift()
-        windowBytes -= oldest.bytes
-        room.ring()
-      }
-      if (end.error !== undefined) throw ConnectError.from(end.error, Code.Internal)
-    } finally {
-      withdraw()
-      finish()
+      read()
     }
   }
+  return { method, serve }
+}

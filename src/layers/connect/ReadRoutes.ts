@@ -1,9 +1,9 @@
 import { type Timestamp, TimestampSchema } from "@bufbuild/protobuf/wkt"
-import { toJson } from "@bufbuild/protobuf"
-import { Code, ConnectError, type ConnectRouter } from "@connectrpc/connect"
-import { Effect, Either, type Scope, Stream } from "effect"
+import { type DescMethodUnary, toJson } from "@bufbuild/protobuf"
+import { Code } from "@connectrpc/connect"
+import { Effect, Either, Stream } from "effect"
 import type { ActionDetails } from "../../domain/Action.js"
-import { invalidArgument } from "../../domain/Errors.js"
+import { invalidArgument, RequestRefused } from "../../domain/Errors.js"
 import { actionIdOf, runIdOf } from "../../domain/Identifiers.js"
 import { Sort_Direction } from "../../domain/idl/flyteidl2/common/list_pb.js"
 import {
@@ -11,14 +11,15 @@ import {
   type WatchGroupsRequest
 } from "../../domain/idl/flyteidl2/workflow/run_service_pb.js"
 import type { Filter, FilterFunction } from "../../domain/ListQuery.js"
-import { RunQueries } from "../../services/RunQueries.js"
-import { RunService } from "../../services/RunService.js"
-import { makeBridge } from "./Bridge.js"
+import type { RunQueries } from "../../services/RunQueries.js"
+import type { RunService } from "../../services/RunService.js"
 import { actionsQueryOf, filtersOf, runsQueryOf, scopeFilters } from "./ListMessages.js"
+import { type Procedure, serverStream, unary } from "./Procedure.js"
 import { actionMessage, detailsMessage, entryMessage, runDetailsMessage, runMessage } from "./ReadMessages.js"
 
-const servedByFlyte = (what: string) => () => {
-  throw new ConnectError(`flyte-recorder only records and reads runs; Flyte serves ${what}`, Code.Unimplemented)
+const servedByFlyte = (method: DescMethodUnary, what = method.name) => {
+  const message = `flyte-recorder only records and reads runs; Flyte serves ${what}`
+  return unary(method, () => new RequestRefused({ code: Code.Unimplemented, message }))
 }
 
 /** The tables hold no org, so details repeat the one that the request named, as Flyte's do. */
@@ -50,69 +51,57 @@ const groupFilters = ({ endDate, request, scopeBy, startDate }: WatchGroupsReque
     startedFilter("end_date", "LESS_THAN_OR_EQUAL", endDate)
   ]).pipe(Either.map((filters) => [...scopeFilters(scopeBy), ...filters.flat()]))
 
-/** Registers Flyte's `RunService`. Its streams end when the scope closes. */
-export const readRoutes: Effect.Effect<(router: ConnectRouter) => void, never, RunQueries | RunService | Scope.Scope> =
-  Effect.gen(function* () {
-    const runs = yield* RunService
-    const queries = yield* RunQueries
-    const { stream, unary } = yield* makeBridge
-
-    const watchGroups = (request: WatchGroupsRequest) => {
+/** Flyte's `RunService`. */
+export const readRoutes = (runs: RunService["Type"], queries: RunQueries["Type"]): ReadonlyArray<Procedure> => {
+  const rpc = FlyteRunService.method
+  return [
+    unary(rpc.getRunDetails, ({ runId }) => Effect.map(runs.getRun(runIdOf(runId)), runReply(runId?.org))),
+    unary(rpc.getActionDetails, ({ actionId }) =>
+      Effect.map(runs.get(actionIdOf(actionId)), actionReply(actionId?.run?.org))
+    ),
+    unary(rpc.getActionDataURIs, ({ actionId }) =>
+      Effect.map(queries.dataUris(actionIdOf(actionId)), (uris) => ({
+        inputsUri: uris.inputs,
+        outputsUri: uris.outputs
+      }))
+    ),
+    unary(rpc.getActionLogContext, ({ actionId, attempt }) => queries.logContext(actionIdOf(actionId), attempt)),
+    unary(rpc.listRuns, (request) =>
+      Effect.flatMap(runsQueryOf(request), runs.list).pipe(
+        Effect.map(({ actions, token }) => ({ runs: actions.map(runMessage), token }))
+      )
+    ),
+    unary(rpc.listActions, (request) =>
+      Effect.flatMap(actionsQueryOf(request), runs.list).pipe(
+        Effect.map(({ actions, token }) => ({ actions: actions.map(actionMessage), token }))
+      )
+    ),
+    serverStream(rpc.watchRunDetails, ({ runId }) =>
+      Stream.map(queries.watchRun(runIdOf(runId)), runReply(runId?.org))
+    ),
+    serverStream(rpc.watchActionDetails, ({ actionId }) =>
+      Stream.map(runs.watch(actionIdOf(actionId)), actionReply(actionId?.run?.org))
+    ),
+    serverStream(rpc.watchRuns, ({ target }) =>
+      Stream.map(queries.watchRuns(scopeFilters(target)), (roots) => ({ runs: roots.map(runMessage) }))
+    ),
+    serverStream(rpc.watchActions, ({ filter, runId }) =>
+      Stream.flatMap(filtersOf(filter), (filters) => queries.watchActions(runIdOf(runId), filters)).pipe(
+        Stream.map((entries) => ({ enrichedActions: entries.map(entryMessage) }))
+      )
+    ),
+    serverStream(rpc.watchClusterEvents, ({ attempt, id }) =>
+      Stream.map(queries.watchClusterEvents(actionIdOf(id), attempt), (events) => ({ clusterEvents: [...events] }))
+    ),
+    serverStream(rpc.watchGroups, (request) => {
       const isOldestFirst = request.knownSortFields.some(({ sortBy }) => sortBy.value === Sort_Direction.ASCENDING)
       const replies = Stream.map(Stream.flatMap(groupFilters(request), queries.watchGroups), (groups) => ({
         taskGroups: isOldestFirst ? groups.toReversed() : [...groups],
         sentinel: true
       }))
       return request.endDate ? Stream.take(replies, 1) : replies
-    }
-
-    return (router) =>
-      void router.service(FlyteRunService, {
-        getRunDetails: ({ runId }, context) =>
-          unary(Effect.map(runs.getRun(runIdOf(runId)), runReply(runId?.org)), context),
-        getActionDetails: ({ actionId }, context) =>
-          unary(Effect.map(runs.get(actionIdOf(actionId)), actionReply(actionId?.run?.org)), context),
-        getActionDataURIs: ({ actionId }, context) =>
-          queries.dataUris(actionIdOf(actionId)).pipe(
-            Effect.map(({ inputs, outputs }) => ({ inputsUri: inputs, outputsUri: outputs })),
-            (reply) => unary(reply, context)
-          ),
-        getActionLogContext: ({ actionId, attempt }, context) =>
-          unary(queries.logContext(actionIdOf(actionId), attempt), context),
-        listRuns: (request, context) =>
-          Effect.flatMap(runsQueryOf(request), runs.list).pipe(
-            Effect.map(({ actions, token }) => ({ runs: actions.map(runMessage), token })),
-            (reply) => unary(reply, context)
-          ),
-        listActions: (request, context) =>
-          Effect.flatMap(actionsQueryOf(request), runs.list).pipe(
-            Effect.map(({ actions, token }) => ({ actions: actions.map(actionMessage), token })),
-            (reply) => unary(reply, context)
-          ),
-        watchRunDetails: ({ runId }, context) =>
-          stream(Stream.map(queries.watchRun(runIdOf(runId)), runReply(runId?.org)), context),
-        watchActionDetails: ({ actionId }, context) =>
-          stream(Stream.map(runs.watch(actionIdOf(actionId)), actionReply(actionId?.run?.org)), context),
-        watchRuns: ({ target }, context) =>
-          queries.watchRuns(scopeFilters(target)).pipe(
-            Stream.map((roots) => ({ runs: roots.map(runMessage) })),
-            (replies) => stream(replies, context)
-          ),
-        watchActions: ({ filter, runId }, context) =>
-          Stream.flatMap(filtersOf(filter), (filters) => queries.watchActions(runIdOf(runId), filters)).pipe(
-            Stream.map((entries) => ({ enrichedActions: entries.map(entryMessage) })),
-            (replies) => stream(replies, context)
-          ),
-        watchClusterEvents: ({ attempt, id }, context) =>
-          queries.watchClusterEvents(actionIdOf(id), attempt).pipe(
-            Stream.map((events) => ({ clusterEvents: [...events] })),
-            (replies) => stream(replies, context)
-          ),
-        watchGroups: (request, context) => stream(watchGroups(request), context),
-        createRun: servedByFlyte("CreateRun"),
-        abortRun: servedByFlyte("AbortRun"),
-        abortAction: servedByFlyte("AbortAction"),
-        signalEvent: servedByFlyte("SignalEvent"),
-        getActionData: servedByFlyte("inputs and outputs, through its DataProxyService")
-      })
-  })
+    }),
+    ...[rpc.createRun, rpc.abortRun, rpc.abortAction, rpc.signalEvent].map((method) => servedByFlyte(method)),
+    servedByFlyte(rpc.getActionData, "inputs and outputs, through its DataProxyService")
+  ]
+}

@@ -1,29 +1,24 @@
 import { create } from "@bufbuild/protobuf"
-import type { ConnectRouter } from "@connectrpc/connect"
 import { Effect } from "effect"
 import { type ActionError, invalidArgument, type RecordError, statusCodeOf } from "../../domain/Errors.js"
 import { actionIdentifier, actionIdOf } from "../../domain/Identifiers.js"
 import { EventsProxyService } from "../../domain/idl/flyteidl2/workflow/events_proxy_service_pb.js"
 import {
   InternalRunService,
-  type RecordActionEventsRequest,
-  type RecordActionEventStreamRequest,
   type RecordActionRequest,
-  type RecordActionStreamRequest,
-  type UpdateActionStatusRequest,
-  type UpdateActionStatusStreamRequest
+  type UpdateActionStatusRequest
 } from "../../domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { RecorderService } from "../../domain/idl/flyterecorder/v1/recorder_pb.js"
 import { type Status, StatusSchema } from "../../domain/idl/google/rpc/status_pb.js"
 import type { RunService } from "../../services/RunService.js"
-import type { Bridge } from "./Bridge.js"
-import { type DirectCall, directCall } from "./DirectCalls.js"
 import { pipelined } from "./Pipeline.js"
+import { type Procedure, unary } from "./Procedure.js"
+import { recordFromBinary, streamedRecordFromBinary } from "./RecordDecoding.js"
 import { recordOf, stateMessage, updateOf } from "./WriteMessages.js"
 
 const ok = create(StatusSchema)
 
-/** Puts a write's outcome in its reply, where Flyte's clients look for it. */
+/** A write's outcome as the status in its reply, where Flyte's clients look for it. */
 const inBand = <Reply>(
   write: Effect.Effect<void, RecordError | ActionError>,
   reply: (status: Status) => Reply
@@ -33,81 +28,51 @@ const inBand = <Reply>(
     onFailure: (error) => reply(create(StatusSchema, { code: statusCodeOf(error), message: error.message }))
   })
 
-const unaryWrites = (runs: RunService["Type"]) => {
+/** Flyte's InternalRunService and EventsProxyService, and the recorder's own service. */
+export const writeRoutes = (runs: RunService["Type"]): ReadonlyArray<Procedure> => {
+  // A reply holds on to the id alone, so that a decoded request need not wait for its commit.
   // The two flags tell a client that this server reads the status of a record and says when a row is missing.
-  const record = (request: RecordActionRequest | undefined) =>
-    inBand(Effect.flatMap(recordOf(request), runs.record), (status) => ({
-      actionId: request?.actionId,
+  const record = (request: RecordActionRequest | undefined) => {
+    const actionId = request?.actionId
+    return inBand(Effect.flatMap(recordOf(request), runs.record), (status) => ({
+      actionId,
       status,
       statusApplied: true
     }))
+  }
 
-  const update = (request: UpdateActionStatusRequest | undefined) =>
-    inBand(Effect.flatMap(updateOf(request), runs.update), (status) => ({
-      actionId: request?.actionId,
-      status,
-      rowVerified: true
-    }))
+  const update = (request: UpdateActionStatusRequest | undefined) => {
+    const actionId = request?.actionId
+    return inBand(Effect.flatMap(updateOf(request), runs.update), (status) => ({ actionId, status, rowVerified: true }))
+  }
 
-  const recordEvents = ({ events }: RecordActionEventsRequest) =>
-    inBand(runs.recordEvents(events), (status) => ({ status }))
-
-  return { record, recordEvents, update }
-}
-
-/** The unary writes of `writeRoutes`, for `DirectCalls`. */
-export const directWrites = (runs: RunService["Type"]): ReadonlyArray<DirectCall> => {
-  const { record, recordEvents, update } = unaryWrites(runs)
-  const { recordAction, recordActionEvents, updateActionStatus } = InternalRunService.method
+  const rpc = InternalRunService.method
   return [
-    directCall(recordAction, record),
-    directCall(updateActionStatus, update),
-    directCall(recordActionEvents, recordEvents)
-  ]
-}
-
-/** Serves Flyte's InternalRunService and EventsProxyService, and the recorder's own service. */
-export const writeRoutes = (router: ConnectRouter, bridge: Bridge, runs: RunService["Type"]): void => {
-  const { record, recordEvents, update } = unaryWrites(runs)
-
-  router.service(InternalRunService, {
-    recordAction: (request, context) => bridge.unary(record(request), context),
-    updateActionStatus: (request, context) => bridge.unary(update(request), context),
-    recordActionEvents: (request, context) => bridge.unary(recordEvents(request), context),
-    recordActionStream: pipelined(bridge, ({ request }: RecordActionStreamRequest) =>
-      Effect.map(record(request), (response) => ({ response }))
+    unary(rpc.recordAction, record, recordFromBinary),
+    unary(rpc.updateActionStatus, update),
+    unary(rpc.recordActionEvents, ({ events }) => inBand(runs.recordEvents(events), (status) => ({ status }))),
+    pipelined(
+      rpc.recordActionStream,
+      ({ request }) => Effect.map(record(request), (response) => ({ response })),
+      streamedRecordFromBinary
     ),
-    updateActionStatusStream: pipelined(bridge, ({ nonce, request }: UpdateActionStatusStreamRequest) =>
+    pipelined(rpc.updateActionStatusStream, ({ nonce, request }) =>
       Effect.map(update(request), (response) => ({ response, nonce }))
     ),
-    recordActionEventStream: pipelined(bridge, ({ nonce, request }: RecordActionEventStreamRequest) => {
+    pipelined(rpc.recordActionEventStream, ({ nonce, request }) => {
       const event = request?.event
-      return inBand(
-        event ? runs.recordEvents([event]) : Effect.fail(invalidArgument("event is required")),
-        (status) => ({
-          response: { actionId: event?.id, status },
-          nonce
-        })
-      )
-    })
-  })
-
-  router.service(EventsProxyService, {
-    record: ({ events }, context) => bridge.unary(Effect.as(runs.recordEvents(events), {}), context)
-  })
-
-  router.service(RecorderService, {
-    checkActions: ({ actionIds }, context) =>
-      bridge.unary(
-        Effect.map(runs.check(actionIds.map(actionIdOf)), (states) => ({ states: states.map(stateMessage) })),
-        context
-      ),
-    listOpenActions: ({ after, source }, context) =>
-      bridge.unary(
-        Effect.map(runs.listOpen(source, after && actionIdOf(after)), (open) => ({
-          actions: open.map(({ id, name, uid }) => ({ actionId: actionIdentifier(id), name, uid }))
-        })),
-        context
-      )
-  })
+      const actionId = event?.id
+      const write = event ? runs.recordEvents([event]) : Effect.fail(invalidArgument("event is required"))
+      return inBand(write, (status) => ({ response: { actionId, status }, nonce }))
+    }),
+    unary(EventsProxyService.method.record, ({ events }) => Effect.as(runs.recordEvents(events), {})),
+    unary(RecorderService.method.checkActions, ({ actionIds }) =>
+      Effect.map(runs.check(actionIds.map(actionIdOf)), (states) => ({ states: states.map(stateMessage) }))
+    ),
+    unary(RecorderService.method.listOpenActions, ({ after, source }) =>
+      Effect.map(runs.listOpen(source, after && actionIdOf(after)), (open) => ({
+        actions: open.map(({ id, name, uid }) => ({ actionId: actionIdentifier(id), name, uid }))
+      }))
+    )
+  ]
 }

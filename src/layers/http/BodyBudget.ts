@@ -1,4 +1,3 @@
-import { ConnectError } from "@connectrpc/connect"
 import { limitExceeded, type RequestRefused } from "../../domain/Errors.js"
 import { Limits } from "../../domain/Limits.js"
 import { type NodeRequest, type NodeResponse, whenOver } from "./Route.js"
@@ -16,7 +15,7 @@ export interface Claim {
 
 /**
  * Bounds the memory that large bodies hold together, which a limit on each does not. A body of undeclared length is
- * counted as it is read, and its reader gets a `ConnectError` when it no longer fits.
+ * counted as it is read, and its reader gets the refusal as an error when it no longer fits.
  */
 export const make = (budgetBytes: number) => {
   const refusal = limitExceeded(`large requests of ${budgetBytes / 2 ** 20} MiB in all are under way; try again later`)
@@ -43,7 +42,7 @@ export const make = (budgetBytes: number) => {
       if (growTo((readBytes += chunk.length))) return
       release()
       // Destroying the request would close the connection that the refusal needs.
-      request.once("error", () => {}).emit("error", new ConnectError(refusal.message, refusal.code))
+      request.once("error", () => {}).emit("error", refusal)
     }
 
     const declared = request.headers["content-length"]

@@ -1,5 +1,5 @@
 import { limitExceeded } from "../../domain/Errors.js"
-import { refuse } from "./Refusal.js"
+import { endCall } from "./Refusal.js"
 import { type Route, whenOver } from "./Route.js"
 
 /** The requests that may be under way at once. Each holds some tens of kilobytes. Watch streams have their own limit. */
@@ -12,7 +12,7 @@ export const limitCalls = (routes: ReadonlyArray<Route>, limit = maxCalls): Read
   return routes.map((route) => ({
     ...route,
     handle: (request, response, call) => {
-      if (calls.size >= limit) return refuse(request, response, refusal)
+      if (calls.size >= limit) return endCall(request, response, refusal)
       calls.add(response)
       const release = () => void calls.delete(response)
       whenOver(request, response, release)

@@ -1,8 +1,4 @@
 import { Context, Effect, Layer, type Scope } from "effect"
-import { EventsProxyService } from "../../domain/idl/flyteidl2/workflow/events_proxy_service_pb.js"
-import { InternalRunService } from "../../domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
-import { RunService as FlyteRunService } from "../../domain/idl/flyteidl2/workflow/run_service_pb.js"
-import { RecorderService } from "../../domain/idl/flyterecorder/v1/recorder_pb.js"
 import type { RunQueries } from "../../services/RunQueries.js"
 import type { RunService } from "../../services/RunService.js"
 import { makeHandler, permissionFor } from "../connect/Routes.js"
@@ -12,34 +8,17 @@ import { limitCalls } from "./CallLimit.js"
 import type { ServerSetupFailed, TokenFileInvalid } from "./Errors.js"
 import { healthRoutes } from "./Health.js"
 import * as Mount from "./Mount.js"
-import { refuse } from "./Refusal.js"
 import type { Route } from "./Route.js"
-import { screen } from "./Screen.js"
 import * as Server from "./Server.js"
 
 /** The running server's address. */
 export class RecorderServer extends Context.Tag("flyte-recorder/RecorderServer")<RecorderServer, Server.Server>() {}
 
-/** By path, because gRPC has one content type for unary calls and streams. */
-const methods = new Map(
-  [FlyteRunService, InternalRunService, EventsProxyService, RecorderService]
-    .flatMap((service) => service.methods)
-    .map((method) => [`/${method.parent.typeName}/${method.name}`, method])
-)
-
 const connectRoutes = Effect.map(makeHandler, (handler) =>
   (["write", "read"] as const).map((permission): Route => ({
     matches: (path) => permissionFor(path) === permission,
     permission,
-    handle: (request, response, call) => {
-      const method = methods.get(call.path)
-      const refusal = method && screen(request, method.input)
-      if (refusal !== undefined) return refuse(request, response, refusal)
-      if (method !== undefined && method.methodKind !== "unary") {
-        call.keepOpen({ duplex: method.methodKind !== "server_streaming" })
-      }
-      handler(request, response)
-    }
+    handle: (request, response, call) => handler(request, response, call.keepOpen)
   }))
 )
 

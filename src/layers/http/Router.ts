@@ -1,7 +1,7 @@
 import { Cause, Effect, Runtime } from "effect"
 import { RequestRefused, StatusCode } from "../../domain/Errors.js"
 import type { Access } from "./Access.js"
-import { refuse, respond } from "./Refusal.js"
+import { endCall, respond } from "./Refusal.js"
 import type { Call, NodeRequest, NodeResponse, Route } from "./Route.js"
 
 /** Gives a request to its route, or refuses it. Returns false, and leaves it alone, if no route matches. */
@@ -9,7 +9,8 @@ export type Router = (request: NodeRequest, response: NodeResponse, keepOpen?: C
 
 const handlerFailed = new RequestRefused({ code: StatusCode.Internal, message: "the request could not be handled" })
 
-const pathOf = (url: string): string => {
+/** A request's URL without its query. */
+export const pathOf = ({ url = "" }: NodeRequest): string => {
   const query = url.indexOf("?")
   return query === -1 ? url : url.slice(0, query)
 }
@@ -17,17 +18,17 @@ const pathOf = (url: string): string => {
 /** Checks access from the headers alone, before a handler can read the body. It starts no fiber. */
 export const make = (routes: ReadonlyArray<Route>, access: Access): Effect.Effect<Router> =>
   Effect.map(Effect.runtime(), (runtime) => (request, response, keepOpen = () => {}) => {
-    const path = pathOf(request.url ?? "")
+    const path = pathOf(request)
     const route = routes.find((route) => route.matches(path))
     if (route === undefined) return false
     try {
       const denials = access(request)
       const refusal = denials[route.permission]
       if (refusal === undefined) route.handle(request, response, { path, denials, keepOpen })
-      else refuse(request, response, refusal)
+      else endCall(request, response, refusal)
     } catch (defect) {
       Runtime.runFork(runtime, Effect.logError("A request handler threw", Cause.die(defect)))
-      refuse(request, response, handlerFailed)
+      endCall(request, response, handlerFailed)
     }
     return true
   })

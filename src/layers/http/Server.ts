@@ -6,7 +6,7 @@ import * as Access from "./Access.js"
 import * as BodyBudget from "./BodyBudget.js"
 import { ServerSetupFailed, type TokenFileInvalid } from "./Errors.js"
 import * as Protocols from "./Protocols.js"
-import { refuse } from "./Refusal.js"
+import { endCall } from "./Refusal.js"
 import type { Call, NodeRequest, NodeResponse, Route } from "./Route.js"
 import * as Router from "./Router.js"
 import { checkIntervalMs, defaultLimits, type ServerLimits } from "./ServerLimits.js"
@@ -94,7 +94,7 @@ export const make = (
         markAsStream(stream)
       }
       const refusal = server.listening ? claim.refusal : shuttingDown
-      if (refusal !== undefined) refuse(request, response, refusal)
+      if (refusal !== undefined) endCall(request, response, refusal)
       else if (!router(request, response, keepOpen)) Router.notFound(response)
     }
     const protocols = yield* Effect.acquireRelease(

@@ -1,7 +1,7 @@
 import { constants, type Http2Session } from "node:http2"
 import type { Socket } from "node:net"
 import { RequestRefused, StatusCode } from "../../domain/Errors.js"
-import { refuse } from "./Refusal.js"
+import { endCall } from "./Refusal.js"
 import type { Call, NodeRequest, NodeResponse, StreamOptions } from "./Route.js"
 import type { ServerLimits } from "./ServerLimits.js"
 
@@ -121,7 +121,7 @@ export class Traffic {
       if (stream === undefined || answered) continue
       // The handler may still write.
       response.on("error", () => {})
-      if (stream.end === undefined) refuse(request, response, shuttingDown)
+      if (stream.end === undefined) endCall(request, response, shuttingDown)
       else stream.end(shuttingDown)
     }
   }

@@ -1,14 +1,14 @@
 import { type Headers, HttpTraceContext } from "@effect/platform"
 import { Cause, Effect, Option, Stream } from "effect"
 import { RecordRejected, StatusCode, VerificationFailed } from "../../domain/Errors.js"
+import { internalError } from "../../services/Defect.js"
 import { RunService } from "../../services/RunService.js"
 import { RecorderRpcs, type RpcName } from "./RecorderRpcs.js"
 
-const internalError = "internal error; the server's log has the cause"
 const rejected = () => new RecordRejected({ code: StatusCode.Internal, message: internalError })
 const unverified = () => new VerificationFailed({ message: internalError })
 
-/** A defect stays in the log: its text may hold what the caller must not see. */
+/** A defect stays in the log. */
 const conceal = <E>(name: RpcName, defect: unknown, error: () => E) =>
   Effect.zipRight(Effect.logError(`The ${name} call failed`, Cause.die(defect)), Effect.failSync(error))
 

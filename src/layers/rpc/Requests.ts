@@ -1,9 +1,8 @@
-import { ConnectError } from "@connectrpc/connect"
 import type { RequestEncoded } from "@effect/rpc/RpcMessage"
 import { Either, Schema } from "effect"
 import { invalidArgument, limitExceeded, type RequestRefused } from "../../domain/Errors.js"
-import { Limits } from "../../domain/Limits.js"
 import { isDenseJson, tooDense } from "../../domain/Density.js"
+import { readBody } from "../http/Body.js"
 import type { NodeRequest } from "../http/Route.js"
 import { callsPerRequest } from "./Wire.js"
 
@@ -43,7 +42,6 @@ const unreadable = (text: string, refusal: RequestRefused): Unreadable => {
   return { refusal, call: id === undefined || tag === undefined ? undefined : { id, tag } }
 }
 
-const tooLarge = limitExceeded(`the request is larger than ${Limits.requestBytes} bytes`)
 const tooMany = limitExceeded(`a request carries at most ${callsPerRequest} calls`)
 const empty = invalidArgument("the request has no call")
 const repeated = invalidArgument("two calls in the request have the same id")
@@ -71,29 +69,11 @@ const parse = (body: string, traceparent: string | undefined): Requests => {
 
 /** Reads a request's lines. Past the size limit it answers at once, and drops the rest as it comes. */
 export const read = (request: NodeRequest, onRead: (requests: Requests) => void): void => {
-  const chunks: Array<Buffer> = []
-  const declaredBytes = Number(request.headers["content-length"] ?? 0)
-  let bytes = 0
-  const onEnd = () => {
-    // HTTP/2 ends the body of a cancelled request too.
-    if (request.aborted) return
-    const body = Buffer.concat(chunks)
-    if (isDenseJson(body)) giveUp(limitExceeded(tooDense))
-    else onRead(parse(body.toString(), request.headers.traceparent?.toString()))
-  }
-  const giveUp = (refusal: RequestRefused) => {
-    request.off("data", onData).off("end", onEnd).off("error", onError)
-    const start = Buffer.concat(chunks.splice(0), callStartBytes).toString()
-    onRead({ calls: [], unreadable: [unreadable(start, refusal)] })
-  }
-  const onData = (chunk: Buffer) => {
-    chunks.push(chunk)
-    bytes += chunk.length
-    if (Math.max(bytes, declaredBytes) > Limits.requestBytes) giveUp(tooLarge)
-  }
-  // This is how the server's `BodyBudget` stops a body. After any other error the client has gone.
-  const onError = (error: Error) => {
-    if (error instanceof ConnectError) giveUp(limitExceeded(error.rawMessage))
-  }
-  request.on("data", onData).on("end", onEnd).on("error", onError)
+  const giveUp = (refusal: RequestRefused, chunks: ReadonlyArray<Buffer>) =>
+    onRead({ calls: [], unreadable: [unreadable(Buffer.concat(chunks, callStartBytes).toString(), refusal)] })
+  const onBody = (body: Buffer) =>
+    isDenseJson(body)
+      ? giveUp(limitExceeded(tooDense), [body])
+      : onRead(parse(body.toString(), request.headers.traceparent?.toString()))
+  readBody(request, onBody, giveUp)
 }

@@ -4,7 +4,7 @@ import { Context, Effect, Layer, Mailbox, Runtime, type Scope } from "effect"
 import { invalidArgument, type RequestRefused, StatusCode } from "../../domain/Errors.js"
 import { cutMessage } from "../../domain/Text.js"
 import { RunService } from "../../services/RunService.js"
-import { ndjson, refuse } from "../http/Refusal.js"
+import { endCall, ndjson } from "../http/Refusal.js"
 import type { Call, NodeRequest, NodeResponse, Route } from "../http/Route.js"
 import * as Handlers from "./Handlers.js"
 import { permissions, RecorderRpcs } from "./RecorderRpcs.js"
@@ -125,11 +125,11 @@ export const make: Effect.Effect<Route, never, RunService | Scope.Scope> = Effec
   }
 
   const handle: Route["handle"] = (request, response, call) => {
-    if (!isNdjsonPost(request)) return refuse(request, response, notNdjson)
+    if (!isNdjsonPost(request)) return endCall(request, response, notNdjson)
     Requests.read(request, ({ calls, unreadable }) => {
       const [first] = unreadable
       if (calls.length === 0 && first !== undefined && first.call === undefined) {
-        return refuse(request, response, first.refusal)
+        return endCall(request, response, first.refusal)
       }
       const reply = new Reply(response)
       for (const { call = { id: "", tag: "" }, refusal } of unreadable) reply.write(failedExit(call, refusal))

@@ -1,16 +1,18 @@
-import { createClient, createRouterTransport } from "@connectrpc/connect"
+import { createClient } from "@connectrpc/connect"
+import { createConnectTransport } from "@connectrpc/connect-node"
 import { expect, it } from "@effect/vitest"
 import { Effect, Fiber, Layer, Stream } from "effect"
 import { actionIdentifier, runIdentifier } from "../../../src/domain/Identifiers.js"
 import { RunService as FlyteRunService } from "../../../src/domain/idl/flyteidl2/workflow/run_service_pb.js"
 import { listRunsRequest, pageOf } from "../../../src/layers/connect/ListMessages.js"
 import { runDetailsOf } from "../../../src/layers/connect/ReadMessages.js"
-import { readRoutes } from "../../../src/layers/connect/ReadRoutes.js"
+import { makeHandler } from "../../../src/layers/connect/Routes.js"
 import * as MemoryRepository from "../../../src/layers/memory/MemoryRepository.js"
 import * as LocalRunService from "../../../src/services/LocalRunService.js"
 import { RunQueries } from "../../../src/services/RunQueries.js"
 import { RunService } from "../../../src/services/RunService.js"
 import { actionEvent, actionId, epoch, taskRecord } from "../../support/Records.js"
+import { listen } from "./Listen.js"
 
 const layer = Layer.provide(LocalRunService.layer, MemoryRepository.layer)
 const id = actionId()
@@ -31,7 +33,8 @@ it.scopedLive("answers Flyte's client with what the service holds", () =>
       clusterEvents: [{ message: "Pulled" }]
     }
     yield* runs.recordEvents([actionEvent(id, "SUCCEEDED", rest)])
-    const client = createClient(FlyteRunService, createRouterTransport(yield* readRoutes))
+    const { url } = yield* listen(yield* makeHandler)
+    const client = createClient(FlyteRunService, createConnectTransport({ baseUrl: url, httpVersion: "1.1" }))
     const [details, page] = [yield* runs.getRun(id), yield* runs.list({ of: "runs" })]
     const [runId, action] = [runIdentifier(id), actionIdentifier(id)]
     yield* Effect.promise(async () => {
