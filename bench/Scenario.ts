@@ -4,7 +4,7 @@ import type { ApiServer } from "../test/support/servers/ApiServer.js"
 import * as Postgres from "../test/support/servers/Postgres.js"
 import { runJobs } from "./load/Unary.js"
 import * as Flyte from "./peer/Flyte.js"
-import { cpuMicros } from "./Usage.js"
+import { cpuMicros, familyCpuMicros } from "./Usage.js"
 
 /** Who is measured. `limit` is the same work with the service taken out. */
 export type Subject = "recorder" | "flyte" | "limit"
@@ -30,8 +30,8 @@ export interface Figure {
   readonly value: number
   /** How many times better than Flyte it should be. */
   readonly target?: number | undefined
-  /** Microseconds of CPU for each unit of work: the service's, and the load generator's. */
-  readonly cpu?: { readonly service: number; readonly generator: number } | undefined
+  /** Microseconds of CPU for each unit of work: the service's, Postgres's and the load generator's. */
+  readonly cpu?: Readonly<Record<"service" | "database" | "generator", number>> | undefined
 }
 
 /** One run by one subject. */
@@ -95,36 +95,50 @@ export const startRecorder = ({ nodeArgs }: Lab, flags: ReadonlyArray<string>) =
     Effect.flatMap(({ pid, url }) => Effect.map(pid, (pid) => ({ pid, url })))
   )
 
-/** Times work against the service with this process id. The work says how many units it did. */
-export const rate = (pid: number, work: () => Promise<number>) =>
-  Effect.tryPromise({
-    try: async () => {
-      const [started, service, generator] = [performance.now(), cpuMicros(pid), cpuMicros(process.pid)]
-      const count = await work()
-      return {
-        value: (count * 1000) / (performance.now() - started),
-        cpu: { service: (cpuMicros(pid) - service) / count, generator: (cpuMicros(process.pid) - generator) / count }
+/** Starts a clock. Given the units of work done, it gives their rate and their CPU. `pid` is the service's, if it runs yet. */
+export const startClock = ({ postgres }: Lab, pid?: number) =>
+  Effect.map(postgres.pid, (postmaster) => {
+    const [database, generator] = [familyCpuMicros(postmaster), cpuMicros(process.pid)]
+    const [started, service] = [performance.now(), pid === undefined ? 0 : cpuMicros(pid)]
+    return (count: number, servicePid: number) => ({
+      value: (count * 1000) / (performance.now() - started),
+      cpu: {
+        service: (cpuMicros(servicePid) - service) / count,
+        database: (familyCpuMicros(postmaster) - database) / count,
+        generator: (cpuMicros(process.pid) - generator) / count
       }
-    },
-    catch: (error) => error
+    })
   })
+
+/** Times work against the service with this process id. The work says how many units it did. */
+export const rate = (lab: Lab, pid: number, work: () => Promise<number>) =>
+  Effect.zipWith(startClock(lab, pid), Effect.tryPromise({ try: work, catch: (error) => error }), (stop, count) =>
+    stop(count, pid)
+  )
+
+/** Starts as many of the jobs as it can in this time, and says how many those were once they are done. */
+export type Work<Job> = (jobs: ReadonlyArray<Job>, millis: number) => Promise<number>
 
 /**
  * Works through jobs of `units` each: up to a quarter of them, or 2 s, to warm up, and then the rest, or 4 s, on the
  * clock. Gives the figures, and the units done in all.
  */
-export const timeJobs = (
-  { pid, url }: { readonly pid: number; readonly url: string },
-  callers: number,
-  jobs: ReadonlyArray<ReadonlyArray<Buffer>>,
-  units = 1
-) =>
+export const timeWork = <Job>(lab: Lab, pid: number, work: Work<Job>, jobs: ReadonlyArray<Job>, units = 1) =>
   Effect.gen(function* () {
-    let done = yield* Effect.tryPromise(() => runJobs(url, callers, jobs.slice(0, jobs.length / 4), 2_000))
-    const measured = yield* rate(pid, async () => {
-      const count = await runJobs(url, callers, jobs.slice(done), 4_000)
+    let done = yield* Effect.tryPromise(() => work(jobs.slice(0, jobs.length / 4), 2_000))
+    const measured = yield* rate(lab, pid, async () => {
+      const count = await work(jobs.slice(done), 4_000)
       done += count
       return count * units
     })
     return { measured, done: done * units }
   })
+
+/** `timeWork` for unary calls, from so many callers. */
+export const timeJobs = (
+  lab: Lab,
+  { pid, url }: { readonly pid: number; readonly url: string },
+  callers: number,
+  jobs: ReadonlyArray<ReadonlyArray<Buffer>>,
+  units = 1
+) => timeWork(lab, pid, (part, millis) => runJobs(url, callers, part, millis), jobs, units)

@@ -13,15 +13,18 @@ const withSpread = (figures: ReadonlyArray<Figure> = []) => {
   return `${rounded(median(figures))} (${rounded(Math.min(...values))}–${rounded(Math.max(...values))})`
 }
 
-const cpuOf = (figures: ReadonlyArray<Figure> = [], whose: "service" | "generator") =>
-  figures[0]?.cpu === undefined ? "–" : rounded(median(figures, ({ cpu }) => cpu?.[whose] ?? NaN))
+const cpuOf = (figures: ReadonlyArray<Figure> = [], whose: "service" | "database" | "generator") =>
+  rounded(median(figures, ({ cpu }) => cpu?.[whose] ?? NaN))
+
+const costOf = (figures: ReadonlyArray<Figure> | undefined) =>
+  figures ? `${cpuOf(figures, "service")} + ${cpuOf(figures, "database")}` : "–"
 
 const row = (name: string, { flyte, limit, recorder = [] }: Partial<Record<Subject, Array<Figure>>>) => {
   const { cpu, target, unit = "" } = recorder[0] ?? {}
   const quotient = flyte && median(recorder) / median(flyte)
   const gain = quotient && (unit.endsWith("/s") ? quotient : 1 / quotient)
   const verdict = gain && target ? `${target}x, ${gain >= target ? "met" : "missed"}` : ""
-  const cost = cpu ? `${cpuOf(recorder, "service")} / ${cpuOf(flyte, "service")} / ${cpuOf(recorder, "generator")}` : ""
+  const cost = cpu ? `${costOf(recorder)} / ${costOf(flyte)} / ${cpuOf(recorder, "generator")}` : ""
   return [
     name,
     unit,

@@ -1,13 +1,24 @@
+import { Either } from "effect"
 import { readFileSync } from "node:fs"
 
 /** Linux counts CPU time in hundredths of a second. */
 const microsPerTick = 10_000
 
-/** The CPU time that a process has used so far, in microseconds. */
-export const cpuMicros = (pid: number): number => {
-  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]?.split(" ") ?? []
-  return (Number(fields[11]) + Number(fields[12])) * microsPerTick
+/** A process's own CPU time, and that of its children which have ended. */
+const ticks = (pid: number) => {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]?.split(" ").map(Number) ?? []
+  return fields.slice(11, 15).reduce((sum, field) => sum + field, 0)
 }
+
+/** The CPU time that a process has used so far, in microseconds. */
+export const cpuMicros = (pid: number): number => ticks(pid) * microsPerTick
+
+/** The same with its living children, as a Postgres server has. One that ends meanwhile is counted in its parent. */
+export const familyCpuMicros = (pid: number): number =>
+  (readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").match(/\d+/g) ?? []).reduce(
+    (sum, child) => sum + Either.getOrElse(Either.try(() => cpuMicros(Number(child))), () => 0),
+    cpuMicros(pid)
+  )
 
 /** A process's resident memory in MB: now (`VmRSS`), or at its highest (`VmHWM`). */
 export const residentMb = (pid: number, field: "VmRSS" | "VmHWM" = "VmHWM"): number =>

@@ -33,6 +33,6 @@ export const postgresAlone = (lab: Lab, count: number, batchSize: number, statem
     const work = async () => {
       for (const start of starts) for (const text of statements) await pool.query(text, [start, start + batchSize - 1])
     }
-    const { value } = yield* rate(process.pid, () => Promise.all([work(), work()]).then(() => count))
+    const { value } = yield* rate(lab, process.pid, () => Promise.all([work(), work()]).then(() => count))
     return value
   })

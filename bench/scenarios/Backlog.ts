@@ -6,8 +6,7 @@ import pg from "pg"
 import { taskActionsPath } from "../../test/support/servers/KubeClient.js"
 import { eventually } from "../../test/support/servers/Process.js"
 import * as Cluster from "../load/Cluster.js"
-import { countRows, expectCount, freshDatabase, type Lab, rate, type Scenario, startService } from "../Scenario.js"
-import { cpuMicros } from "../Usage.js"
+import { countRows, expectCount, freshDatabase, type Lab, rate, type Scenario, startClock, startService } from "../Scenario.js"
 import { type Shape, shapes, taskActions } from "../Workload.js"
 
 const unit = "actions/s"
@@ -64,12 +63,11 @@ const scenario = (key: string, title: string, size: number, shape: Shape, receip
         Effect.gen(function* () {
           yield* filled
           const database = yield* freshDatabase(lab)
-          const [started, generator] = [performance.now(), cpuMicros(process.pid)]
+          const stopClock = yield* startClock(lab)
           const flags = receipts ? ["--receipt", "own"] : []
           const { pid } = yield* startService(lab, subject, database, { namespace: Cluster.namespace, flags })
           yield* untilFinished(database, count)
-          const value = (count * 1000) / (performance.now() - started)
-          const cpu = { service: cpuMicros(pid) / count, generator: (cpuMicros(process.pid) - generator) / count }
+          const measured = stopClock(count, pid)
           const whole = countRows(
             database,
             "actions where phase = 5 and task_name like 'pipeline.%' and ended_at is not null"
@@ -78,11 +76,11 @@ const scenario = (key: string, title: string, size: number, shape: Shape, receip
             Effect.flatMap(whole, (found) => expectCount("whole rows", found, count)),
             "5 seconds"
           )
-          return [{ name, unit, value, cpu, target: 10 }]
+          return [{ name, unit, target: 10, ...measured }]
         })
 
       const limit = Effect.map(
-        rate(process.pid, () => bareList(lab).then(() => count)),
+        rate(lab, process.pid, () => bareList(lab).then(() => count)),
         ({ value }) => [{ name, unit, value }]
       )
       return receipts

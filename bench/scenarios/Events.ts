@@ -47,7 +47,7 @@ const scenario = (batchSize: number, callers: number, count: number): Scenario =
           events: Arr.makeBy(batchSize, (index) => nthEvent(job * batchSize + index))
         })
       ])
-      const time = (service: { pid: number; url: string }) => timeJobs(service, callers, jobs, batchSize)
+      const time = (service: { pid: number; url: string }) => timeJobs(lab, service, callers, jobs, batchSize)
       return {
         ...both((subject) =>
           Effect.gen(function* () {
@@ -67,4 +67,4 @@ const scenario = (batchSize: number, callers: number, count: number): Scenario =
     })
 })
 
-export const events: ReadonlyArray<Scenario> = [scenario(1, 64, 80_000), scenario(400, 4, 320_000)]
+export const events: ReadonlyArray<Scenario> = [scenario(1, 64, 80_000), scenario(400, 4, 640_000)]

@@ -1,5 +1,6 @@
 /** An action's life: one record and three updates. */
 import { Effect, Schema } from "effect"
+import type { ClientHttp2Session } from "node:http2"
 import { join } from "node:path"
 import { InternalRunService } from "../../src/domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { ActionRecord, ActionUpdate } from "../../src/domain/Report.js"
@@ -16,11 +17,12 @@ import {
   countRows,
   expectCount,
   freshDatabase,
-  rate,
   type Scenario,
   startRecorder,
   startService,
-  timeJobs
+  timeJobs,
+  timeWork,
+  type Work
 } from "../Scenario.js"
 import { quantile } from "../Usage.js"
 import { records, type Shape, shapes } from "../Workload.js"
@@ -75,7 +77,7 @@ const unary = (
   name: key,
   prepare: (lab) =>
     Effect.sync(() => {
-      const { count = 12_000, delayMillis, encode = overConnect, shape = shapes.usual, target } = options
+      const { count = 24_000, delayMillis, encode = overConnect, shape = shapes.usual, target } = options
       const jobs = livesOf(shape, warmUp + lab.sized(count)).map(encode)
       const proxy = Proxy.start(lab.postgres.port, { delayMillis })
       const measures = both((subject) =>
@@ -86,7 +88,7 @@ const unary = (
             subject,
             delayMillis ? (yield* proxy).through(database) : database
           )
-          const { done, measured } = yield* timeJobs(service, callers, jobs)
+          const { done, measured } = yield* timeJobs(lab, service, callers, jobs)
           yield* expectFinished(database, done)
           return [{ name, unit, target, ...measured }]
         })
@@ -99,7 +101,7 @@ const unary = (
         const url = delayMillis
           ? (yield* Proxy.start(Number(new URL(server.url).port), { delayMillis })).through(server.url)
           : server.url
-        return [{ name, unit, ...(yield* timeJobs({ ...server, url }, callers, jobs)).measured }]
+        return [{ name, unit, ...(yield* timeJobs(lab, { ...server, url }, callers, jobs)).measured }]
       })
       return { ...measures, limit }
     })
@@ -108,24 +110,41 @@ const unary = (
 /** The records that one stream has in flight. A life's updates are sent when its record is acknowledged. */
 const streamWindow = 256
 
-const overStreams = (url: string, lives: ReadonlyArray<{ record: Buffer; updates: Buffer }>) =>
-  Effect.map(
-    Streams.session(url),
-    (connection) => () =>
-      new Promise<void>((resolve, reject) => {
-        let [sent, recorded, updated] = [0, 0, 0]
-        const send = () => {
-          const end = Math.min(lives.length, Math.floor(updated / 3) + streamWindow)
-          if (end > sent) recordStream.write(Buffer.concat(lives.slice(sent, (sent = end)).map(({ record }) => record)))
-        }
-        const onRecorded = ({ length }: Array<Buffer>) =>
-          updateStream.write(Buffer.concat(lives.slice(recorded, (recorded += length)).map(({ updates }) => updates)))
-        const onUpdated = ({ length }: Array<Buffer>) => ((updated += length) === lives.length * 3 ? resolve() : send())
-        const recordStream = Streams.open(connection, recordActionStream, onRecorded, reject)
-        const updateStream = Streams.open(connection, updateActionStatusStream, onUpdated, reject)
-        send()
-      })
-  )
+type StreamedLife = { readonly record: Buffer; readonly updates: Buffer }
+
+/** One stream of each kind. It starts the lives that `take` gives, until that gives none. */
+const lane = (connection: ClientHttp2Session, take: (count: number) => ReadonlyArray<StreamedLife>) =>
+  new Promise<void>((resolve, reject) => {
+    const unrecorded: Array<StreamedLife> = []
+    let [started, updated] = [0, 0]
+    const send = () => {
+      const lives = take(Math.floor(updated / 3) + streamWindow - started)
+      started += lives.length
+      unrecorded.push(...lives)
+      if (lives.length > 0) recordStream.write(Buffer.concat(lives.map(({ record }) => record)))
+      else if (updated === started * 3) resolve()
+    }
+    const onRecorded = ({ length }: Array<Buffer>) =>
+      updateStream.write(Buffer.concat(unrecorded.splice(0, length).map(({ updates }) => updates)))
+    const onUpdated = ({ length }: Array<Buffer>) => {
+      updated += length
+      send()
+    }
+    const recordStream = Streams.open(connection, recordActionStream, onRecorded, reject)
+    const updateStream = Streams.open(connection, updateActionStatusStream, onUpdated, reject)
+    send()
+  })
+
+const overStreams =
+  (connections: ReadonlyArray<ClientHttp2Session>): Work<StreamedLife> =>
+  async (lives, millis) => {
+    const deadline = performance.now() + millis
+    let started = 0
+    const take = (count: number) =>
+      performance.now() < deadline ? lives.slice(started, (started = Math.min(lives.length, started + count))) : []
+    await Promise.all(connections.map((connection) => lane(connection, take)))
+    return started
+  }
 
 const lifeInSql = [
   `insert into actions (project, domain, run_name, name, action_spec)
@@ -141,7 +160,7 @@ const streams: Scenario = {
   prepare: (lab) =>
     Effect.sync(() => {
       const name = "Lives over 4 streams of each kind"
-      const lives = livesOf(shapes.usual, warmUp + lab.sized(10_000)).map(({ record, updates }) => ({
+      const lives = livesOf(shapes.usual, lab.sized(80_000)).map(({ record, updates }) => ({
         record: Streams.envelope(recordActionStream, { request: recordRequest(record) }),
         updates: Buffer.concat(
           updates.map((update, nonce) =>
@@ -149,26 +168,18 @@ const streams: Scenario = {
           )
         )
       }))
-      const onFour = (url: string, part: typeof lives) =>
-        Effect.forEach([0, 1, 2, 3], (lane) =>
-          overStreams(
-            url,
-            part.filter((_, index) => index % 4 === lane)
-          )
-        ).pipe(Effect.map((lanes) => () => Promise.all(lanes.map((start) => start())).then(() => part.length)))
-      const count = lives.length - warmUp
       return {
         ...both((subject) =>
           Effect.gen(function* () {
             const database = yield* freshDatabase(lab)
             const { pid, url } = yield* startService(lab, subject, database)
-            yield* Effect.tryPromise(yield* onFour(url, lives.slice(0, warmUp)))
-            const measured = yield* rate(pid, yield* onFour(url, lives.slice(warmUp)))
-            yield* expectFinished(database, lives.length)
+            const connections = yield* Effect.replicateEffect(Streams.session(url), 4)
+            const { done, measured } = yield* timeWork(lab, pid, overStreams(connections), lives)
+            yield* expectFinished(database, done)
             return [{ name, unit, target: 10, ...measured }]
           })
         ),
-        limit: Effect.map(postgresAlone(lab, count, 200, lifeInSql), (value) => [{ name, unit, value }])
+        limit: Effect.map(postgresAlone(lab, lives.length, 200, lifeInSql), (value) => [{ name, unit, value }])
       }
     })
 }
@@ -228,7 +239,7 @@ const embedded: Scenario = {
       const recorder = Effect.gen(function* () {
         const folder = join(yield* temporaryDirectory("bench"), "data")
         const { done, measured } = yield* Effect.scoped(
-          Effect.flatMap(startRecorder(lab, ["--data-dir", folder]), (service) => timeJobs(service, callers, jobs))
+          Effect.flatMap(startRecorder(lab, ["--data-dir", folder]), (service) => timeJobs(lab, service, callers, jobs))
         )
         const { output } = yield* Recorder.run(["prune", "--data-dir", folder, "--older-than", "1ms", "--json"])
         yield* expectCount("finished rows", (JSON.parse(output) as { actions: number }).actions, done)
