@@ -1,9 +1,12 @@
 import { type DescMessage, fromBinary, isMessage, type MessageShape, toBinary } from "@bufbuild/protobuf"
 import { Either, Option, ParseResult, Schema } from "effect"
-import { isDenseBinary, tooDense } from "./Density.js"
+import { isDenseBinary, tooDense, valuesPerRequest } from "./Density.js"
 
 /** One of Flyte's messages as a Schema. It is encoded as base64 of its binary form, which keeps unknown fields. */
-export const protoSchema = <Desc extends DescMessage>(desc: Desc): Schema.Schema<MessageShape<Desc>, string> =>
+export const protoSchema = <Desc extends DescMessage>(
+  desc: Desc,
+  fromBase64 = (text: string): MessageShape<Desc> => fromBinary(desc, Buffer.from(text, "base64"))
+): Schema.Schema<MessageShape<Desc>, string> =>
   Schema.transformOrFail(
     Schema.String,
     Schema.declare((input): input is MessageShape<Desc> => isMessage(input, desc), { identifier: desc.typeName }),
@@ -11,8 +14,8 @@ export const protoSchema = <Desc extends DescMessage>(desc: Desc): Schema.Schema
       decode: (text, _, ast) =>
         Either.try({
           try: () => {
-            const bytes = Buffer.from(text, "base64")
-            return isDenseBinary(desc, bytes) ? Option.none() : Option.some(fromBinary(desc, bytes))
+            const isDense = text.length > valuesPerRequest && isDenseBinary(desc, Buffer.from(text, "base64"))
+            return isDense ? Option.none() : Option.some(fromBase64(text))
           },
           catch: () => `not base64 of a ${desc.typeName}`
         }).pipe(

@@ -1,6 +1,7 @@
 import { create, toBinary } from "@bufbuild/protobuf"
 import { Array as Arr } from "effect"
 import { actionKinds } from "./Action.js"
+import { encodeAll } from "./EncodeAll.js"
 import { errorInfoOf } from "./Failure.js"
 import { actionIdentifier, actionIdOf, userIdentity } from "./Identifiers.js"
 import { EnrichedIdentitySchema } from "./idl/flyteidl2/common/identity_pb.js"
@@ -13,7 +14,6 @@ import {
   ErrorInfo_KindSchema,
   type TraceAction
 } from "./idl/flyteidl2/workflow/run_definition_pb.js"
-import { RecordActionEventsRequestSchema } from "./idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { RunInfoSchema } from "./idl/flyteidl2/workflow/run_info_pb.js"
 import { Limits } from "./Limits.js"
 import { isFailure, isTerminal, phaseNumber, phaseOf } from "./Phase.js"
@@ -23,7 +23,7 @@ import { type EncodedTask, encodeTask } from "./SharedTasks.js"
 import { storedSpec } from "./SpecDigest.js"
 import { cutMessage, storable, validName } from "./Text.js"
 import { millisOf, timestampOf } from "./Time.js"
-import { partAt, withField, withNumber } from "./WireFields.js"
+import { withField, withNumber } from "./WireFields.js"
 
 /** Marks an event made from a report's error. No executor counts this high, so it never takes a real event's key. */
 export const reportedEventVersion = Limits.integer
@@ -85,10 +85,9 @@ const withMessageCut = (event: ActionEvent): ActionEvent =>
     ? { ...event, errorInfo: { ...event.errorInfo, message: cutMessage(event.errorInfo.message) } }
     : event
 
-/** The rows of valid events. They are encoded as one list, since a buffer for each costs more than its encoding. */
+/** The rows of valid events. */
 export const eventRows = (events: ReadonlyArray<ActionEvent>): Array<EventRow> => {
-  const list = RecordActionEventsRequestSchema
-  const { values } = partAt(list.field.events, toBinary(list, create(list, { events: events.map(withMessageCut) })))
+  const values = encodeAll(ActionEventSchema, events.map(withMessageCut))
   return Arr.zipWith(events, values, ({ attempt, errorInfo, id, phase, version }, info) => ({
     id: actionIdOf(id),
     attempt,

@@ -15,6 +15,16 @@ export const stateOf = ({
 const endFrom = (startedAt: number, { endedAt }: RowChange) =>
   endedAt === undefined ? undefined : Math.max(endedAt, startedAt)
 
+/** Whether `later` leaves every row as both changes would, in turn. The earlier then need not be written. */
+export const supersedes = (later: RowChange, earlier: RowChange): boolean =>
+  !isTerminal(earlier.phase) &&
+  earlier.signal === undefined &&
+  earlier.origin === undefined &&
+  later.attempts === earlier.attempts &&
+  advances(stateOf(earlier), stateOf(later)) &&
+  (later.cacheStatus !== 0 || earlier.cacheStatus === 0) &&
+  (later.startedAt ?? Infinity) <= (earlier.startedAt ?? Infinity)
+
 /** The status of a row that is created with this change. */
 export const initialStatus = (change: RowChange, now: number): RowStatus => ({
   phase: change.phase === "UNSPECIFIED" ? "QUEUED" : change.phase,

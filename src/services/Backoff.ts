@@ -1,8 +1,11 @@
 import { Duration, Schedule } from "effect"
 
-/** Doubles from 250 ms up to a cap, with jitter so that replicas do not move in step. It never gives up. */
-export const backoffUpTo = (cap: Duration.DurationInput): Schedule.Schedule<unknown> =>
-  Schedule.exponential("250 millis").pipe(
+/** Doubles from the first delay up to a cap, with jitter so that replicas do not move in step. It never gives up. */
+export const backoffUpTo = (
+  cap: Duration.DurationInput,
+  first: Duration.DurationInput = "250 millis"
+): Schedule.Schedule<unknown> =>
+  Schedule.exponential(first).pipe(
     Schedule.union(Schedule.spaced(cap)),
     Schedule.jittered,
     // TestClock cannot give the time in nanoseconds once it has moved by a fraction of a millisecond.

@@ -1,17 +1,18 @@
 import { Effect, type Scope } from "effect"
-import type { ActionId } from "../domain/ActionId.js"
 
-/** Announces a repository's own commits to its listeners, in process. */
-export interface Hints {
-  readonly announce: (id: ActionId) => void
-  readonly listen: (onHint: (id: ActionId) => void) => Effect.Effect<void, never, Scope.Scope>
+/** Tells listeners in this process that something has changed. */
+export interface Hints<A> {
+  readonly announce: (hint: A) => void
+  readonly listen: (onHint: (hint: A) => void) => Effect.Effect<void, never, Scope.Scope>
 }
 
 /** Hints with no listener yet. */
-export const make = (): Hints => {
-  const listeners = new Set<{ readonly onHint: (id: ActionId) => void }>()
+export const make = <A>(): Hints<A> => {
+  const listeners = new Set<{ readonly onHint: (hint: A) => void }>()
   return {
-    announce: (id) => listeners.forEach(({ onHint }) => onHint(id)),
+    announce: (hint) => {
+      for (const { onHint } of listeners) onHint(hint)
+    },
     listen: (onHint) =>
       Effect.suspend(() => {
         const listener = { onHint }

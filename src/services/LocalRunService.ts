@@ -1,6 +1,13 @@
-import { Clock, Effect, Layer } from "effect"
+import { Clock, Effect, Either, Exit, Layer } from "effect"
 import type { ActionId } from "../domain/ActionId.js"
-import { invalidArgument, limitExceeded, RecordRejected, StatusCode } from "../domain/Errors.js"
+import {
+  type ActionError,
+  invalidArgument,
+  limitExceeded,
+  type RecordError,
+  RecordRejected,
+  StatusCode
+} from "../domain/Errors.js"
 import { actionIdOf } from "../domain/Identifiers.js"
 import type { ActionEvent } from "../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { Limits } from "../domain/Limits.js"
@@ -9,6 +16,8 @@ import { eventRows, recordChange, rowChange, rowDefinition } from "../domain/Row
 import { actionIdProblem, eventProblem, recordProblem, sourceProblem, updateProblem } from "../domain/Validation.js"
 import type { ActionReader } from "./ActionReader.js"
 import { ActionRepository } from "./ActionRepository.js"
+import { batchable, type ForMany, forValid, oneByOne } from "./Batching.js"
+import { coalescing } from "./Coalescing.js"
 import * as Queries from "./RunQueries.js"
 import { RunService } from "./RunService.js"
 
@@ -17,24 +26,52 @@ const namedProblems = 5
 
 const invalidRecord = (message: string) => new RecordRejected({ code: StatusCode.InvalidArgument, message })
 
+/** A write: each request is checked and encoded, and the valid ones are stored. */
+const write = <Request, Row, E>(
+  encode: (request: Request, now: number) => Either.Either<Row, E>,
+  store: ForMany<Row, unknown, E>
+) =>
+  batchable((requests: ReadonlyArray<Request>) =>
+    Clock.currentTimeMillis.pipe(
+      Effect.flatMap((now) =>
+        forValid(
+          store,
+          requests.map((request) => encode(request, now))
+        )
+      ),
+      Effect.map(withoutValues)
+    )
+  )
+
+const withoutValues = <E>(outcomes: ReadonlyArray<Exit.Exit<unknown, E>>) =>
+  outcomes.map((outcome): Exit.Exit<void, E> => (Exit.isSuccess(outcome) ? Exit.void : outcome))
+
+const encodeRecord = (request: ActionRecord, now: number) => {
+  const problem = recordProblem(request)
+  return problem === undefined
+    ? Either.right({ definition: rowDefinition(request), change: recordChange(request, now) })
+    : Either.left<RecordError>(invalidRecord(problem))
+}
+
+const encodeUpdate = (request: ActionUpdate, now: number) => {
+  const problem = updateProblem(request)
+  return problem === undefined
+    ? Either.right(rowChange(request, now))
+    : Either.left<ActionError>(invalidArgument(problem))
+}
+
 const make = Effect.gen(function* () {
   const repository = yield* ActionRepository
   const { get, getRun, list, watch } = yield* Queries.RunQueries
 
-  const record = (request: ActionRecord) =>
-    Effect.flatMap(Clock.currentTimeMillis, (now) => {
-      const problem = recordProblem(request)
-      if (problem !== undefined) return invalidRecord(problem)
-      return Effect.asVoid(repository.insert(rowDefinition(request), recordChange(request, now)))
-    })
-
-  const update = (request: ActionUpdate) =>
-    Effect.flatMap(Clock.currentTimeMillis, (now) => {
-      const problem = updateProblem(request)
-      return problem === undefined
-        ? Effect.asVoid(repository.update(rowChange(request, now)))
-        : invalidArgument(problem)
-    })
+  const record = write(
+    encodeRecord,
+    repository.insert.forMany ?? oneByOne(({ change, definition }) => repository.insert(definition, change))
+  )
+  const update = write(
+    encodeUpdate,
+    coalescing(repository.update.forMany ?? oneByOne((change) => repository.update(change)))
+  )
 
   const recordEvents = (events: ReadonlyArray<ActionEvent>) =>
     Effect.suspend(() => {

@@ -5,15 +5,18 @@ import type { ActionError, QueryError, RecordError } from "../domain/Errors.js"
 import type { ActionEvent } from "../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import type { ListQuery, Page } from "../domain/ListQuery.js"
 import type { ActionRecord, ActionUpdate, OpenAction, StoredState } from "../domain/Report.js"
+import type { Batchable } from "./Batching.js"
 
 /** Records actions and reads them back, in this process or over the wire. A write succeeds only after its commit. */
 export class RunService extends Context.Tag("flyte-recorder/RunService")<
   RunService,
   {
     /** Creates an action's row and applies the record's status. Safe to repeat. */
-    readonly record: (record: ActionRecord) => Effect.Effect<void, RecordError>
+    readonly record: ((record: ActionRecord) => Effect.Effect<void, RecordError>) &
+      Batchable<ActionRecord, void, RecordError>
     /** Moves an action forward. A stale update succeeds and changes nothing; one for a missing row is `ActionNotFound`. */
-    readonly update: (update: ActionUpdate) => Effect.Effect<void, ActionError>
+    readonly update: ((update: ActionUpdate) => Effect.Effect<void, ActionError>) &
+      Batchable<ActionUpdate, void, ActionError>
     /** Stores an executor's events. If some are invalid, the rest are stored and the call is rejected, naming them. */
     readonly recordEvents: (events: ReadonlyArray<ActionEvent>) => Effect.Effect<void, RecordError>
     /** The state of each action's row, in the order asked; `undefined` where there is none. */

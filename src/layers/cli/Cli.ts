@@ -13,6 +13,7 @@ import { migrateCommand } from "./MigrateCommand.js"
 import { print } from "./Output.js"
 import { pruneCommand } from "./PruneCommand.js"
 import { runsCommand } from "./RunsCommand.js"
+import { sharedScheduler } from "./Scheduling.js"
 import { serveCommand } from "./ServeCommand.js"
 import { statusCommand } from "./StatusCommand.js"
 import { treeCommand } from "./TreeCommand.js"
@@ -47,4 +48,4 @@ export const run = (argv: ReadonlyArray<string>): Effect.Effect<void> =>
   Effect.suspend(() => {
     const help = helpFor(argv.slice(2), `${manifest.description}.`, commands.map(describe))
     return help === undefined ? hidingPasswords(Effect.provide(dispatch(argv), environment)) : print([help])
-  }).pipe(reportFailure)
+  }).pipe(reportFailure, Effect.withScheduler(sharedScheduler))

@@ -1,8 +1,9 @@
-import { create, type DescMessage, type MessageInitShape, toBinary, toJsonString } from "@bufbuild/protobuf"
+import { create, type DescMessage, type MessageInitShape, toJsonString } from "@bufbuild/protobuf"
 import { compressedFlag } from "@connectrpc/connect/protocol"
 import { compressionGzip } from "@connectrpc/connect-node"
 import { Effect } from "effect"
 import type { Writable } from "node:stream"
+import { encodeAll } from "../../domain/EncodeAll.js"
 import type { RequestRefused } from "../../domain/Errors.js"
 import { endCall, respond } from "../http/Refusal.js"
 import type { NodeRequest, NodeResponse } from "../http/Route.js"
@@ -27,10 +28,12 @@ export class Exchange {
     if (dialect.acceptsGzip) response.setHeader(dialect.protocol.encodingHeader, compressionGzip.name)
   }
 
-  /** A reply's bytes, in binary or JSON. */
-  encode<Desc extends DescMessage>(desc: Desc, reply: MessageInitShape<Desc>): Uint8Array {
-    const message = create(desc, reply)
-    return this.dialect.isJson ? Buffer.from(toJsonString(desc, message)) : toBinary(desc, message)
+  /** Each reply's bytes, in binary or JSON. */
+  encode<Desc extends DescMessage>(desc: Desc, replies: ReadonlyArray<MessageInitShape<Desc>>): Array<Uint8Array> {
+    const messages = replies.map((reply) => create(desc, reply))
+    return this.dialect.isJson
+      ? messages.map((message) => Buffer.from(toJsonString(desc, message)))
+      : encodeAll(desc, messages)
   }
 
   /** Sends a reply, compressed if that is worth it, and waits until the client has room for another. */

@@ -1,5 +1,5 @@
 import type { DescMessage, DescMethodBiDiStreaming, MessageInitShape, MessageShape } from "@bufbuild/protobuf"
-import { Effect, Either, Exit } from "effect"
+import { Effect, Either, type Exit } from "effect"
 import type { RequestRefused } from "../../domain/Errors.js"
 import { Splitter } from "./Envelopes.js"
 import { decoder, type FromBinary, incomplete, nextMessage } from "./Incoming.js"
@@ -8,10 +8,14 @@ import type { HandlerError, Procedure } from "./Procedure.js"
 /** How much of one stream may be read and not yet answered. At either limit reading pauses, which slows the client. */
 export const streamWindow = { messages: 1_000, bytes: 8 * 1024 * 1024 } as const
 
-/** A message that was started, with its size after decompression. */
-interface Started {
+/** The messages that have arrived together share a fiber, up to this many. */
+const groupSize = 128
+
+/** Messages that were started together, and their size after decompression. */
+interface Group {
+  readonly messages: number
   readonly bytes: number
-  outcome?: Exit.Exit<Uint8Array, HandlerError>
+  outcome?: Exit.Exit<ReadonlyArray<Uint8Array>, HandlerError>
 }
 
 /**
@@ -20,44 +24,57 @@ interface Started {
  */
 export const pipelined = <Input extends DescMessage, Output extends DescMessage>(
   method: DescMethodBiDiStreaming<Input, Output>,
-  answer: (request: MessageShape<Input>) => Effect.Effect<MessageInitShape<Output>>,
+  answer: (requests: ReadonlyArray<MessageShape<Input>>) => Effect.Effect<ReadonlyArray<MessageInitShape<Output>>>,
   fromBinary?: FromBinary<Input>
 ): Procedure => {
   const decode = decoder<Input>(method.input, fromBinary)
   const serve: Procedure["serve"] = (exchange, { errorOf, fork }) => {
     const { dialect, request } = exchange
-    const encode = (reply: MessageInitShape<Output>) => exchange.encode<Output>(method.output, reply)
+    const encode = (replies: ReadonlyArray<MessageInitShape<Output>>) => exchange.encode<Output>(method.output, replies)
     const splitter = new Splitter()
-    const window: Array<Started> = []
-    let windowBytes = 0
+    const window: Array<Group> = []
+    const unanswered = { messages: 0, bytes: 0 }
     let clientHasRoom = true
     let hasWholeBody = false
     /** Set once no more is read. */
     let end: { readonly error: RequestRefused | undefined } | undefined
     let flushing: NodeJS.Immediate | undefined
 
-    const start = (message: MessageShape<Input>, bytes: number) => {
-      const started: Started = { bytes }
-      window.push(started)
-      windowBytes += bytes
-      const reply = Effect.suspend(() => answer(message))
-      fork(Effect.map(reply, encode)).addObserver((outcome) => {
-        started.outcome = outcome
-        flushing ??= setImmediate(flush)
-      })
+    const follow = (group: Group) => (outcome: NonNullable<Group["outcome"]>) => {
+      group.outcome = outcome
+      flushing ??= setImmediate(flush)
     }
 
-    const mayStart = () => clientHasRoom && window.length < streamWindow.messages && windowBytes < streamWindow.bytes
+    const mayStart = () =>
+      clientHasRoom && unanswered.messages < streamWindow.messages && unanswered.bytes < streamWindow.bytes
 
-    const read = (): void => {
-      while (end === undefined && mayStart()) {
+    /** Starts the next messages that are here and fit the window. Gives false if there are none. */
+    const startGroup = (): boolean => {
+      const requests: Array<MessageShape<Input>> = []
+      const bytesBefore = unanswered.bytes
+      while (end === undefined && requests.length < groupSize && mayStart()) {
         const received = nextMessage(splitter, dialect)
         if (received === undefined) break
-        const started = Either.flatMap(received, (bytes) =>
-          Either.map(decode(bytes, dialect), (message) => start(message, bytes.length))
-        )
-        if (Either.isLeft(started)) end = { error: started.left }
+        const request = Either.flatMap(received, (bytes) => {
+          unanswered.bytes += bytes.length
+          return decode(bytes, dialect)
+        })
+        if (Either.isLeft(request)) end = { error: request.left }
+        else {
+          requests.push(request.right)
+          unanswered.messages++
+        }
       }
+      if (requests.length === 0) return false
+      const group = { messages: requests.length, bytes: unanswered.bytes - bytesBefore }
+      window.push(group)
+      const replies = Effect.suspend(() => answer(requests))
+      fork(Effect.map(replies, encode)).addObserver(follow(group))
+      return true
+    }
+
+    const read = (): void => {
+      while (startGroup());
       if (hasWholeBody && (splitter.isEmpty || mayStart())) end ??= { error: splitter.isEmpty ? undefined : incomplete }
       if (end !== undefined || mayStart()) request.resume()
       else request.pause()
@@ -68,12 +85,12 @@ export const pipelined = <Input extends DescMessage, Output extends DescMessage>
     const flush = (): void => {
       flushing = undefined
       const replies: Array<Uint8Array> = []
-      for (const { bytes, outcome } of window) {
-        if (outcome === undefined || Exit.isFailure(outcome)) break
-        replies.push(outcome.value)
-        windowBytes -= bytes
+      while (window[0]?.outcome?._tag === "Success") {
+        replies.push(...window[0].outcome.value)
+        unanswered.messages -= window[0].messages
+        unanswered.bytes -= window[0].bytes
+        window.shift()
       }
-      window.splice(0, replies.length)
       if (replies.length > 0 && !exchange.write(replies) && clientHasRoom) {
         clientHasRoom = false
         exchange.onRoom(() => {

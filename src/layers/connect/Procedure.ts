@@ -7,7 +7,7 @@ import type {
   MessageShape
 } from "@bufbuild/protobuf"
 import { Headers, HttpTraceContext } from "@effect/platform"
-import { Effect, type Exit, type Fiber, Option, Stream } from "effect"
+import { Array as Arr, Effect, type Exit, type Fiber, Option, Stream } from "effect"
 import type { ActionError, RecordError, RequestRefused } from "../../domain/Errors.js"
 import type { Exchange } from "./Exchange.js"
 import { decoder, type FromBinary, readMessage } from "./Incoming.js"
@@ -59,7 +59,8 @@ const withOneRequest = <Input extends DescMessage, Output extends DescMessage>(
     method,
     serve: (exchange, { errorOf, fork }) => {
       const { dialect, request } = exchange
-      const send: Send<Output> = (reply) => exchange.send(exchange.encode<Output>(method.output, reply))
+      const send: Send<Output> = (reply) =>
+        exchange.send(Arr.unsafeGet(exchange.encode<Output>(method.output, [reply]), 0))
       let fiber: Fiber.RuntimeFiber<void, HandlerError> | undefined
       let isStopped = false
       readMessage(request, dialect, (message) => {

@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf"
-import { Effect } from "effect"
+import { Array as Arr, Cause, Effect, Either, Exit } from "effect"
 import { type ActionError, invalidArgument, type RecordError, statusCodeOf } from "../../domain/Errors.js"
 import { actionIdentifier, actionIdOf } from "../../domain/Identifiers.js"
 import { EventsProxyService } from "../../domain/idl/flyteidl2/workflow/events_proxy_service_pb.js"
@@ -9,7 +9,9 @@ import {
   type UpdateActionStatusRequest
 } from "../../domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { RecorderService } from "../../domain/idl/flyterecorder/v1/recorder_pb.js"
+import type { ActionEvent } from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { type Status, StatusSchema } from "../../domain/idl/google/rpc/status_pb.js"
+import { forValid, oneByOne } from "../../services/Batching.js"
 import type { RunService } from "../../services/RunService.js"
 import { pipelined } from "./Pipeline.js"
 import { type Procedure, unary } from "./Procedure.js"
@@ -18,52 +20,87 @@ import { recordOf, stateMessage, updateOf } from "./WriteMessages.js"
 
 const ok = create(StatusSchema)
 
-/** A write's outcome as the status in its reply, where Flyte's clients look for it. */
+/** Writes' outcomes as the statuses in their replies, where Flyte's clients look for them. A defect fails the call. */
 const inBand = <Reply>(
-  write: Effect.Effect<void, RecordError | ActionError>,
-  reply: (status: Status) => Reply
-): Effect.Effect<Reply> =>
-  Effect.match(write, {
-    onSuccess: () => reply(ok),
-    onFailure: (error) => reply(create(StatusSchema, { code: statusCodeOf(error), message: error.message }))
+  writes: Effect.Effect<ReadonlyArray<Exit.Exit<void, RecordError | ActionError>>>,
+  reply: (status: Status, index: number) => Reply
+): Effect.Effect<Array<Reply>> =>
+  Effect.flatMap(writes, (outcomes) => {
+    const replies: Array<Reply> = []
+    for (const outcome of outcomes) {
+      const failure = Exit.isSuccess(outcome) ? undefined : Cause.failureOrCause(outcome.cause)
+      if (failure && Either.isRight(failure)) return Effect.failCause(failure.right)
+      const status = failure
+        ? create(StatusSchema, { code: statusCodeOf(failure.left), message: failure.left.message })
+        : ok
+      replies.push(reply(status, replies.length))
+    }
+    return Effect.succeed(replies)
   })
+
+const only = <A>(replies: Effect.Effect<ReadonlyArray<A>>) => Effect.map(replies, (all) => Arr.unsafeGet(all, 0))
+
+const isRejection = (outcome: Exit.Exit<void, RecordError>) =>
+  Exit.isFailure(outcome) && Cause.isFailType(outcome.cause) && outcome.cause.error._tag === "RecordRejected"
+
+const noEvent = () => invalidArgument("event is required")
 
 /** Flyte's InternalRunService and EventsProxyService, and the recorder's own service. */
 export const writeRoutes = (runs: RunService["Type"]): ReadonlyArray<Procedure> => {
-  // A reply holds on to the id alone, so that a decoded request need not wait for its commit.
+  const recordMany = runs.record.forMany ?? oneByOne(runs.record)
+  const updateMany = runs.update.forMany ?? oneByOne(runs.update)
+  const eachCall = oneByOne(runs.recordEvents)
+
+  /** Events are safe to repeat, so if one call for all is rejected, a call for each finds out whose fault it was. */
+  const eachEvent = (events: ReadonlyArray<ActionEvent>) =>
+    Effect.flatMap(Effect.exit(runs.recordEvents(events)), (outcome) =>
+      events.length > 1 && isRejection(outcome)
+        ? eachCall(events.map(Arr.of))
+        : Effect.succeed(events.map(() => outcome))
+    )
+
   // The two flags tell a client that this server reads the status of a record and says when a row is missing.
-  const record = (request: RecordActionRequest | undefined) => {
-    const actionId = request?.actionId
-    return inBand(Effect.flatMap(recordOf(request), runs.record), (status) => ({
-      actionId,
-      status,
-      statusApplied: true
-    }))
+  const record = (requests: ReadonlyArray<RecordActionRequest | undefined>) => {
+    const ids = requests.map((request) => request?.actionId)
+    const writes = forValid(recordMany, requests.map(recordOf))
+    return inBand(writes, (status, index) => ({ actionId: ids[index], status, statusApplied: true }))
   }
 
-  const update = (request: UpdateActionStatusRequest | undefined) => {
-    const actionId = request?.actionId
-    return inBand(Effect.flatMap(updateOf(request), runs.update), (status) => ({ actionId, status, rowVerified: true }))
+  const update = (requests: ReadonlyArray<UpdateActionStatusRequest | undefined>) => {
+    const ids = requests.map((request) => request?.actionId)
+    const writes = forValid(updateMany, requests.map(updateOf))
+    return inBand(writes, (status, index) => ({ actionId: ids[index], status, rowVerified: true }))
   }
 
   const rpc = InternalRunService.method
   return [
-    unary(rpc.recordAction, record, recordFromBinary),
-    unary(rpc.updateActionStatus, update),
-    unary(rpc.recordActionEvents, ({ events }) => inBand(runs.recordEvents(events), (status) => ({ status }))),
+    unary(rpc.recordAction, (request) => only(record([request])), recordFromBinary),
+    unary(rpc.updateActionStatus, (request) => only(update([request]))),
+    unary(rpc.recordActionEvents, ({ events }) => only(inBand(eachCall([events]), (status) => ({ status })))),
     pipelined(
       rpc.recordActionStream,
-      ({ request }) => Effect.map(record(request), (response) => ({ response })),
+      (messages) =>
+        Effect.map(
+          record(messages.map(({ request }) => request)),
+          Arr.map((response) => ({ response }))
+        ),
       streamedRecordFromBinary
     ),
-    pipelined(rpc.updateActionStatusStream, ({ nonce, request }) =>
-      Effect.map(update(request), (response) => ({ response, nonce }))
-    ),
-    pipelined(rpc.recordActionEventStream, ({ nonce, request }) => {
-      const event = request?.event
-      const actionId = event?.id
-      const write = event ? runs.recordEvents([event]) : Effect.fail(invalidArgument("event is required"))
-      return inBand(write, (status) => ({ response: { actionId, status }, nonce }))
+    pipelined(rpc.updateActionStatusStream, (messages) => {
+      const nonces = messages.map(({ nonce }) => nonce)
+      const responses = update(messages.map(({ request }) => request))
+      return Effect.map(
+        responses,
+        Arr.map((response, index) => ({ response, nonce: nonces[index] }))
+      )
+    }),
+    pipelined(rpc.recordActionEventStream, (messages) => {
+      const heads = messages.map(({ nonce, request }) => ({ nonce, actionId: request?.event?.id }))
+      const events = messages.map(({ request }) => Either.fromNullable(request?.event, noEvent))
+      return inBand(forValid(eachEvent, events), (status, index) => ({
+        response: { actionId: heads[index]?.actionId, status },
+        nonce: heads[index]?.nonce
+      }))
     }),
     unary(EventsProxyService.method.record, ({ events }) => Effect.as(runs.recordEvents(events), {})),
     unary(RecorderService.method.checkActions, ({ actionIds }) =>

@@ -1,5 +1,5 @@
 import { Clock, Effect, Layer } from "effect"
-import { actionKey } from "../../domain/ActionId.js"
+import { type ActionId, actionKey } from "../../domain/ActionId.js"
 import { ActionNotFound } from "../../domain/Errors.js"
 import { Limits } from "../../domain/Limits.js"
 import { compareAttempts, isFailure, isTerminal } from "../../domain/Phase.js"
@@ -20,7 +20,7 @@ const withSignal = (definition: RowDefinition, { signal }: RowChange): RowDefini
 
 const make = Effect.gen(function* () {
   const tables = yield* Tables.MemoryTables
-  const hints = Hints.make()
+  const hints = Hints.make<ActionId>()
   /** By source, then by action key. */
   const origins = new Map<string, Map<string, OpenAction>>()
 

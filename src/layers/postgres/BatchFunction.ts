@@ -1,38 +1,66 @@
+import { identity } from "effect"
 import { hash } from "node:crypto"
 import type { ActionId } from "../../domain/ActionId.js"
 import { withKeptPlan } from "./KeptPlans.js"
-import { bytesArray, intArray, textArray, timeArray } from "./PgArray.js"
+import { bytesArray, intArray, textArray, timeArray, timeValue } from "./PgArray.js"
 
-/** One column of a batch: its SQL type, and how to encode it for a list of items. */
+/** One column of a batch: its SQL type, and its parameter for a list of items and for a single one. */
 export interface Column<Item> {
   readonly type: string
-  readonly encode: (items: ReadonlyArray<Item>) => Buffer
+  readonly many: (items: ReadonlyArray<Item>) => Buffer
+  readonly one: (item: Item) => unknown
 }
 
 const column =
-  <A>(type: string, encode: (values: ReadonlyArray<A | undefined>) => Buffer) =>
-  <Item>(get: (item: Item) => A | undefined): Column<Item> => ({ type, encode: (items) => encode(items.map(get)) })
+  <A>(type: string, many: (values: ReadonlyArray<A | undefined>) => Buffer, one: (value: A) => unknown = identity) =>
+  <Item>(get: (item: Item) => A | undefined): Column<Item> => ({
+    type,
+    many: (items) => many(items.map(get)),
+    one: (item) => {
+      const value = get(item)
+      return value === undefined ? null : one(value)
+    }
+  })
 
 export const text = column("text", textArray)
 export const integer = column("integer", intArray)
 export const bytes = column("bytea", bytesArray)
-export const time = column("timestamptz", timeArray)
+export const time = column("timestamptz", timeArray, timeValue)
 
-/** A list of items passed to a function as one array per column. */
+/** Items passed to a function, as one parameter per column. */
 export interface Batch<Item> {
   readonly declarations: ReadonlyArray<string>
   /** The items as a table, numbered from 1 in `position`. Unpacking costs time, so name the columns that are used. */
   readonly table: (alias: string, columns?: ReadonlyArray<string>) => string
-  readonly encode: (items: ReadonlyArray<Item>) => Array<Buffer>
+  /** Whether any item has a value in a column. */
+  readonly hasAny: (column: string) => string
+  /** How many items there are. */
+  readonly size: string
+  readonly encode: (items: ReadonlyArray<Item>) => Array<unknown>
 }
 
 /** Describes a batch. `name` keeps its parameters apart from other batches' and from column names. */
-export const batch = <Item>(name: string, columns: Record<string, Column<Item>>): Batch<Item> => ({
+export type BatchOf = <Item>(name: string, columns: Record<string, Column<Item>>) => Batch<Item>
+
+/** Any number of items, as arrays. */
+export const many: BatchOf = (name, columns) => ({
   declarations: Object.entries(columns).map(([column, { type }]) => `${name}_${column} ${type}[]`),
   table: (alias, used = Object.keys(columns)) =>
     `unnest(${used.map((column) => `${name}_${column}`).join(", ")})
      with ordinality as ${alias} (${used.join(", ")}, position)`,
-  encode: (items) => Object.values(columns).map(({ encode }) => encode(items))
+  hasAny: (column) => `cardinality(array_remove(${name}_${column}, null)) > 0`,
+  size: `cardinality(${name}_${Object.keys(columns)[0]})`,
+  encode: (items) => Object.values(columns).map(({ many }) => many(items))
+})
+
+/** One item, as plain values, which Postgres need not unpack. With no item they are all null. */
+export const one: BatchOf = (name, columns) => ({
+  declarations: Object.entries(columns).map(([column, { type }]) => `${name}_${column} ${type}`),
+  table: (alias, used = Object.keys(columns)) =>
+    `(select ${used.map((column) => `${name}_${column}`).join(", ")}, 1) as ${alias} (${used.join(", ")}, position)`,
+  hasAny: (column) => `${name}_${column} is not null`,
+  size: "1",
+  encode: ([item]) => Object.values(columns).map(({ one }) => (item === undefined ? null : one(item)))
 })
 
 /** The key columns of a batch whose items have an action id. */

@@ -14,7 +14,8 @@ export class Database extends Context.Tag("flyte-recorder/Database")<
     readonly maintenance: Effect.Effect<SqlClient, SqlError, Scope.Scope>
     /**
      * While the scope is open, calls back with the payload of each NOTIFY on the channel, and with `undefined`
-     * whenever some may have been missed (after each connect). Never fails and never waits for the database.
+     * whenever some may have been missed (after each connect). Those that `writer` sends may be left out. Never fails
+     * and never waits for the database.
      */
     readonly listen: (
       channel: string,

@@ -1,5 +1,6 @@
 import type { SqlError } from "@effect/sql/SqlError"
 import { Array as Arr, Cause, Data, Effect, Exit, Option, type Scope } from "effect"
+import type { ForMany } from "../../services/Batching.js"
 import * as Metrics from "../../services/Metrics.js"
 import { isOutage, isTransient } from "./SqlFailure.js"
 
@@ -23,6 +24,9 @@ interface Waiter<Item, Result> {
   readonly key: string | undefined
   readonly bytes: number
   readonly resume: (exit: Exit.Exit<Result, CommitError>) => void
+  isSettled: boolean
+  /** The write with the same key that came after it. */
+  next: Waiter<Item, Result> | undefined
 }
 
 const failedBy =
@@ -44,16 +48,15 @@ export const make = <Item, Result>(options: {
   readonly bytesOf: (item: Item) => number
   /** Commits all or nothing, and gives a result for each item, in order. */
   readonly commit: (items: ReadonlyArray<Item>) => Effect.Effect<ReadonlyArray<Result>, SqlError>
-}): Effect.Effect<(item: Item) => Effect.Effect<Result, CommitError>, never, Scope.Scope> =>
+}): Effect.Effect<ForMany<Item, Result, CommitError>, never, Scope.Scope> =>
   Effect.gen(function* () {
     type Batch = ReadonlyArray<Waiter<Item, Result>>
     type Failed = { readonly batch: Batch; readonly cause: Cause.Cause<SqlError> }
     const ready: Array<Waiter<Item, Result>> = []
-    /** For each key that is ready or in flight, the writes that came after it. */
-    const behind = new Map<string, Array<Waiter<Item, Result>>>()
-    const unsettled = new Set<Waiter<Item, Result>>()
+    /** For each key that has writes, the last of them. */
+    const latest = new Map<string, Waiter<Item, Result>>()
     const hasWork = Effect.unsafeMakeLatch(false)
-    let queuedBytes = 0
+    const queued = { writes: 0, bytes: 0 }
     let isClosed = false
 
     const makeReady = (waiter: Waiter<Item, Result>) => {
@@ -62,13 +65,11 @@ export const make = <Item, Result>(options: {
     }
 
     const settle = (waiter: Waiter<Item, Result>, exit: Exit.Exit<Result, CommitError>) => {
-      unsettled.delete(waiter)
-      queuedBytes -= waiter.bytes
-      if (waiter.key !== undefined) {
-        const next = behind.get(waiter.key)?.shift()
-        if (next === undefined) behind.delete(waiter.key)
-        else makeReady(next)
-      }
+      waiter.isSettled = true
+      queued.writes--
+      queued.bytes -= waiter.bytes
+      if (waiter.next !== undefined) makeReady(waiter.next)
+      else if (waiter.key !== undefined) latest.delete(waiter.key)
       waiter.resume(exit)
     }
 
@@ -114,12 +115,16 @@ export const make = <Item, Result>(options: {
       })
     }
 
-    const run = (batch: Batch) => Effect.flatMap(attempt(batch), ([failed]) => (failed ? isolate(failed) : Effect.void))
+    const run = (batch: Batch) =>
+      Effect.flatMap(attempt(batch), ([failed]) => (failed ? isolate(failed) : Effect.void)).pipe(
+        Effect.onInterrupt(() => Effect.sync(() => ready.push(...batch.filter(({ isSettled }) => !isSettled))))
+      )
 
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {
         isClosed = true
-        for (const waiter of unsettled) waiter.resume(Exit.fail(new Closed()))
+        // The lanes have stopped and given their batches back. Settling a write readies the next with its key.
+        for (const waiter of ready) settle(waiter, Exit.fail(new Closed()))
       })
     )
 
@@ -131,18 +136,31 @@ export const make = <Item, Result>(options: {
     )
     yield* Effect.replicateEffect(Effect.forkScoped(Effect.interruptible(lane)), options.lanes, { discard: true })
 
-    return (item) =>
-      Effect.async<Result, CommitError>((resume) => {
-        if (isClosed) return resume(Effect.fail(new Closed()))
-        if (unsettled.size >= queueLimit.writes || queuedBytes >= queueLimit.bytes) {
-          return resume(Effect.fail(new QueueFull()))
-        }
-        const waiter = { item, key: options.keyOf?.(item), bytes: options.bytesOf(item), resume }
-        unsettled.add(waiter)
-        queuedBytes += waiter.bytes
-        const followers = waiter.key === undefined ? undefined : behind.get(waiter.key)
-        if (followers !== undefined) return void followers.push(waiter)
-        if (waiter.key !== undefined) behind.set(waiter.key, [])
-        makeReady(waiter)
+    const submit = (item: Item, resume: (exit: Exit.Exit<Result, CommitError>) => void): void => {
+      if (isClosed) return resume(Exit.fail(new Closed()))
+      if (queued.writes >= queueLimit.writes || queued.bytes >= queueLimit.bytes) {
+        return resume(Exit.fail(new QueueFull()))
+      }
+      const [key, bytes] = [options.keyOf?.(item), options.bytesOf(item)]
+      const before = key === undefined ? undefined : latest.get(key)
+      queued.writes++
+      queued.bytes += bytes
+      const waiter = { item, key, bytes, resume, isSettled: false, next: undefined }
+      if (key !== undefined) latest.set(key, waiter)
+      if (before === undefined) makeReady(waiter)
+      else before.next = waiter
+    }
+
+    return (items) =>
+      Effect.async((resume) => {
+        const outcomes = new Array<Exit.Exit<Result, CommitError>>(items.length)
+        let unsettled = items.length
+        if (unsettled === 0) resume(Effect.succeed(outcomes))
+        items.forEach((item, index) =>
+          submit(item, (exit) => {
+            outcomes[index] = exit
+            if (--unsettled === 0) resume(Effect.succeed(outcomes))
+          })
+        )
       })
   })

@@ -1,5 +1,7 @@
 import { Duration, Effect, RcMap, Schedule, type Scope } from "effect"
 import pg from "pg"
+import { backoffUpTo } from "../../services/Backoff.js"
+import * as Hints from "../../services/Hints.js"
 import type { Database } from "./Database.js"
 import { isDirect } from "./KeptPlans.js"
 
@@ -7,13 +9,14 @@ const HEARTBEAT_INTERVAL = Duration.seconds(5)
 const ANSWER_DEADLINE = Duration.seconds(3)
 
 /** From 100 ms up to about 5 s, and from the start again once a connection has lasted. */
-const reconnects = Schedule.exponential("100 millis").pipe(
-  Schedule.union(Schedule.spaced("5 seconds")),
-  Schedule.jittered,
-  Schedule.resetAfter("1 minute")
-)
+const reconnects = Schedule.resetAfter(backoffUpTo("5 seconds", "100 millis"), "1 minute")
 
-type Subscriber = { readonly onPayload: (payload: string | undefined) => void }
+/** Where to listen, and whom not to listen to. */
+export interface Source {
+  readonly newClient: () => pg.Client
+  /** Whether a backend serves one of this process's writers, which know their commits already. */
+  readonly isOwn: (processId: number) => boolean
+}
 
 const answered = <A>(request: () => Promise<A>) => Effect.timeout(Effect.tryPromise(request), ANSWER_DEADLINE)
 
@@ -24,7 +27,7 @@ const answered = <A>(request: () => Promise<A>) => Effect.timeout(Effect.tryProm
 const isPooled = (client: pg.Client) => Effect.negate(answered(() => isDirect(client)))
 
 /** Listens on one connection, and fails when that is lost or stops answering. Behind a pooler it ends at once. */
-const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscriber["onPayload"]) =>
+const listenOnce = ({ isOwn, newClient }: Source, channel: string, publish: (payload: string | undefined) => void) =>
   Effect.gen(function* () {
     const client = yield* Effect.acquireRelease(Effect.sync(newClient), (client) =>
       Effect.sync(() => {
@@ -35,7 +38,7 @@ const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscr
     )
     const lost = yield* Effect.makeLatch()
     client.on("error", () => lost.unsafeOpen())
-    client.on("notification", ({ payload }) => publish(payload ?? ""))
+    client.on("notification", ({ payload, processId }) => isOwn(processId) || publish(payload ?? ""))
 
     yield* answered(() => client.connect())
     if (yield* isPooled(client)) {
@@ -58,30 +61,20 @@ const listenOnce = (newClient: () => pg.Client, channel: string, publish: Subscr
  * Makes `Database.listen`. A channel has one connection, open only while someone listens.
  * sql-pg's own `listen` goes silent for good when its connection drops.
  */
-export const make = (newClient: () => pg.Client): Effect.Effect<Database["Type"]["listen"], never, Scope.Scope> =>
+export const make = (source: Source): Effect.Effect<Database["Type"]["listen"], never, Scope.Scope> =>
   Effect.gen(function* () {
     const channels = yield* RcMap.make({
       lookup: (channel: string) =>
         Effect.gen(function* () {
-          const subscribers = new Set<Subscriber>()
-          yield* listenOnce(newClient, channel, (payload) =>
-            subscribers.forEach(({ onPayload }) => onPayload(payload))
-          ).pipe(
+          const payloads = Hints.make<string | undefined>()
+          yield* listenOnce(source, channel, payloads.announce).pipe(
             Effect.tapError((cause) => Effect.logDebug("Not listening for notifications; will reconnect", cause)),
             Effect.retry(reconnects),
             Effect.interruptible,
             Effect.forkScoped
           )
-          return subscribers
+          return payloads
         })
     })
-    return (channel, onPayload) =>
-      Effect.gen(function* () {
-        const subscribers = yield* RcMap.get(channels, channel)
-        const subscriber = { onPayload }
-        yield* Effect.acquireRelease(
-          Effect.sync(() => subscribers.add(subscriber)),
-          () => Effect.sync(() => subscribers.delete(subscriber))
-        )
-      })
+    return (channel, onPayload) => Effect.flatMap(RcMap.get(channels, channel), ({ listen }) => listen(onPayload))
   })

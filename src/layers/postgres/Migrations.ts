@@ -7,7 +7,7 @@ import { readFunctions, readIndexes } from "./ReadSchema.js"
 import { selectRows } from "./SelectRows.js"
 import { sqlStateOf } from "./SqlFailure.js"
 import { inTransaction } from "./Transaction.js"
-import { writeActions } from "./WriteActions.js"
+import { writeFunctions } from "./WriteActions.js"
 import { writeEvents } from "./WriteEvents.js"
 
 /** The changes to the recorder's own tables. Version n is the nth; a released one is never edited. */
@@ -134,7 +134,7 @@ export const migrate = (
       if (mayCreateTables) yield* createTablesIfNone(sql)
       yield* checkSchema(sql)
       yield* applyOwnMigrations(sql)
-      yield* Effect.forEach([writeActions, writeEvents], (write) => createIfAbsent(sql, "to_regproc", write))
+      yield* Effect.forEach([...writeFunctions, writeEvents], (write) => createIfAbsent(sql, "to_regproc", write))
     })
   ).pipe(Effect.retry({ schedule: whileFlyteMigrates, while: mayBeFlyteMigrating }))
 

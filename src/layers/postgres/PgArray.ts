@@ -48,10 +48,15 @@ export const bytesArray = arrayOf<Uint8Array>(
 
 const postgresEpochMicros = Date.UTC(2000, 0) * 1000
 
+const writeTime = (buffer: Buffer, offset: number, millis: number) =>
+  buffer.writeBigInt64BE(BigInt(Math.round(millis * 1000) - postgresEpochMicros), offset) - offset
+
 /** A `timestamptz[]`, from milliseconds since 1970. */
-export const timeArray = arrayOf<number>(
-  1184,
-  () => 8,
-  (buffer, offset, millis) =>
-    buffer.writeBigInt64BE(BigInt(Math.round(millis * 1000) - postgresEpochMicros), offset) - offset
-)
+export const timeArray = arrayOf<number>(1184, () => 8, writeTime)
+
+/** One `timestamptz`. */
+export const timeValue = (millis: number): Buffer => {
+  const buffer = Buffer.allocUnsafe(8)
+  writeTime(buffer, 0, millis)
+  return buffer
+}

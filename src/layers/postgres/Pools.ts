@@ -1,6 +1,6 @@
 import * as Reactivity from "@effect/experimental/Reactivity"
 import { PgClient } from "@effect/sql-pg"
-import { Effect, Layer, Redacted } from "effect"
+import { Effect, Iterable, Layer, Redacted } from "effect"
 import * as net from "node:net"
 import type { Duplex } from "node:stream"
 import pg from "pg"
@@ -124,10 +124,17 @@ const cancelByRequest = (pool: pg.Pool, open: ReadonlyMap<pg.Client, unknown>): 
   })
 }
 
-/** sql-pg returns every connection to the pool, in whatever state. This keeps the unfit ones out, and returns all that are open. */
-const guard = (pool: pg.Pool, { planLifeMillis, stallMillis }: Limits): ReadonlyMap<pg.Client, unknown> => {
-  const states = new Map<pg.Client, { inUse: boolean; lastError?: string; deadline?: NodeJS.Timeout }>()
+interface State {
+  inUse: boolean
+  lastError?: string
+  deadline?: NodeJS.Timeout
+}
 
+/** A pool's open connections. */
+type Connections = Map<pg.Client, State>
+
+/** sql-pg returns every connection to the pool, in whatever state. This keeps the unfit ones out. */
+const guard = (pool: pg.Pool, { planLifeMillis, stallMillis }: Limits, states: Connections): void => {
   // They lead to the same server, and trying each in turn would cost a failure apiece.
   const dropIdle = (reason: Error) =>
     states.forEach(({ inUse }, client) => void (inUse || client.connection.stream.destroy(reason)))
@@ -149,7 +156,7 @@ const guard = (pool: pg.Pool, { planLifeMillis, stallMillis }: Limits): Readonly
 
   pool.on("error", () => {})
   pool.on("connect", (client) => {
-    const state: NonNullable<ReturnType<typeof states.get>> = { inUse: false }
+    const state: State = { inUse: false }
     states.set(client, state)
     keepPlans(client, planLifeMillis)
     client.once("end", () => {
@@ -180,14 +187,13 @@ const guard = (pool: pg.Pool, { planLifeMillis, stallMillis }: Limits): Readonly
     state.inUse = false
     if (onStandby || stillRunning || client.getTransactionStatus() !== "I") void client.end()
   })
-  return states
 }
 
-const makePool = (settings: Settings, limits: Limits) =>
+const makePool = (settings: Settings, limits: Limits, open: Connections = new Map()) =>
   PgClient.fromPool({
     acquire: Effect.gen(function* () {
       const pool = new pg.Pool({ ...settings, Client, max: limits.size, idleTimeoutMillis: IDLE_TIMEOUT_MILLIS })
-      const open = guard(pool, limits)
+      guard(pool, limits, open)
       yield* Effect.addFinalizer(() =>
         Effect.promise(() => pool.end()).pipe(
           Effect.interruptible,
@@ -215,11 +221,15 @@ export const layer = (options: { readonly url: Redacted.Redacted }): Layer.Layer
             message: `The database URL cannot be used: ${cause instanceof Error ? cause.message : "it is malformed"}`
           })
       })
+      const writers: Connections = new Map()
       return {
-        writer: yield* makePool(settings, WRITER),
+        writer: yield* makePool(settings, WRITER, writers),
         reader: yield* makePool(settings, READER),
-        maintenance: makePool(settings, MAINTENANCE),
-        listen: yield* Listener.make(() => new Client(settings))
+        maintenance: Effect.suspend(() => makePool(settings, MAINTENANCE)),
+        listen: yield* Listener.make({
+          newClient: () => new Client(settings),
+          isOwn: (pid) => Iterable.some(writers.keys(), ({ processID }) => processID === pid)
+        })
       }
     })
   )

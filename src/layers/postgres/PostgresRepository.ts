@@ -1,16 +1,22 @@
-import { Effect, Layer, Schedule, Schema } from "effect"
+import type { SqlClient } from "@effect/sql/SqlClient"
+import type { SqlError } from "@effect/sql/SqlError"
+import { Array as Arr, Cause, Effect, Exit, Layer, Schedule, Schema } from "effect"
 import { type ActionId, actionKey, actionPath } from "../../domain/ActionId.js"
 import {
+  type ActionError,
   ActionNotFound,
   limitExceeded,
+  type RecordError,
   RecordRejected,
   RequestRefused,
   StatusCode,
   Unavailable
 } from "../../domain/Errors.js"
-import type { EventRow } from "../../domain/Rows.js"
+import type { EventRow, RowChange, RowDefinition } from "../../domain/Rows.js"
 import type { ActionReader } from "../../services/ActionReader.js"
 import { ActionRepository } from "../../services/ActionRepository.js"
+import { backoffUpTo } from "../../services/Backoff.js"
+import { batchable, forOne } from "../../services/Batching.js"
 import * as Hints from "../../services/Hints.js"
 import { makeTurns } from "../../services/Turns.js"
 import { Database, type DatabaseSetupFailed } from "./Database.js"
@@ -20,20 +26,16 @@ import { actionChannel, actionOfPayload } from "./Notifications.js"
 import * as PostgresReader from "./PostgresReader.js"
 import * as SchemaGate from "./SchemaGate.js"
 import { selectRows } from "./SelectRows.js"
-import { queryFailure, recordFailure } from "./SqlFailure.js"
+import { queryFailure, recordFailure, sqlStateOf } from "./SqlFailure.js"
 import { selectOpen, selectStates } from "./StateQueries.js"
-import { type ActionWrite, decodeOutcomes, writeActions, writeActionsArguments } from "./WriteActions.js"
+import { type ActionWrite, decodeOutcomes, type Outcome, writeStatement } from "./WriteActions.js"
 import { writeEvents, writeEventsArguments } from "./WriteEvents.js"
 
 /** With one for look-ups, these fill the writer's pool of 6. More than one hides the round trip and the commit. */
 const lanes = { actions: 3, events: 2 } as const
 
 /** A locked row is usually free within a millisecond or two. */
-const whileLocked = Schedule.exponential("2 millis").pipe(
-  Schedule.union(Schedule.spaced("100 millis")),
-  Schedule.jittered,
-  Schedule.upTo("3 seconds")
-)
+const whileLocked = Schedule.upTo(backoffUpTo("100 millis", "2 millis"), "3 seconds")
 
 /** What a write takes beside its blobs, roughly. */
 const rowBytes = 300
@@ -44,22 +46,46 @@ const Count = Schema.Tuple(Schema.Number)
 const queueFull = `${GroupCommit.queueLimit.writes} writes or ${GroupCommit.queueLimit.bytes / 2 ** 20} MiB are already waiting for the database`
 const closed = () => new Unavailable({ message: "the recorder is shutting down" })
 
-const asRecordError = (error: GroupCommit.CommitError | Unavailable) => {
+const asRecordError = (error: WriteError) => {
   if (error._tag === "QueueFull") return new RecordRejected({ code: StatusCode.ResourceExhausted, message: queueFull })
   return error._tag === "SqlError" ? recordFailure(error) : error._tag === "Closed" ? closed() : error
 }
 
-const asUpdateError = (error: GroupCommit.CommitError | Unavailable) => {
+const asUpdateError = (error: WriteError) => {
   if (error._tag === "QueueFull") return limitExceeded(queueFull)
   return error._tag === "SqlError" ? queryFailure(error) : error._tag === "Closed" ? closed() : error
 }
 
+type WriteError = GroupCommit.CommitError | Unavailable
+type Settled = Exclude<Outcome, "busy">
+
+const isSettled = <E>(exit: Exit.Exit<Outcome, E>): exit is Exit.Exit<Settled, E> =>
+  Exit.isFailure(exit) || exit.value !== "busy"
+
+const insertOutcome = (outcome: Settled, id: ActionId): Exit.Exit<Exclude<Settled, "missing">, RecordError> =>
+  outcome === "missing"
+    ? Exit.fail(new Unavailable({ message: `the row of ${actionPath(id)} was deleted while it was recorded` }))
+    : Exit.succeed(outcome)
+
+const updateOutcome = (outcome: Settled, id: ActionId): Exit.Exit<"applied" | "stale", ActionError> =>
+  outcome === "missing"
+    ? Exit.fail(new ActionNotFound({ id }))
+    : Exit.succeed(outcome === "applied" ? outcome : "stale")
+
+/** `Database.listen` leaves out what `writer` commits, so the repositories on one writer tell each other. */
+const hintsByWriter = new WeakMap<SqlClient, Hints.Hints<ActionId>>()
+
 const make = Effect.gen(function* () {
   const database = yield* Database
   const gate = yield* SchemaGate.make
-  const hints = Hints.make()
+  const hints = hintsByWriter.get(database.writer) ?? Hints.make<ActionId>()
+  hintsByWriter.set(database.writer, hints)
 
-  const submitAction = yield* GroupCommit.make({
+  /** With no answer, a batch may have been committed all the same. */
+  const announceIfUnknown = (error: SqlError, ids: () => ReadonlyArray<ActionId>) =>
+    Effect.sync(() => sqlStateOf(error) === undefined && ids().forEach(hints.announce))
+
+  const submitActions = yield* GroupCommit.make({
     lanes: lanes.actions,
     keyOf: ({ change }: ActionWrite) => actionKey(change.id),
     bytesOf: ({ change, definition }) =>
@@ -71,15 +97,19 @@ const make = Effect.gen(function* () {
         change.failure?.info,
         change.abortReason
       ].reduce((sum, part) => sum + (part?.length ?? 0), rowBytes),
-    commit: (writes) =>
-      gate((sql) => selectRows(sql, Outcomes, writeActions.call, writeActionsArguments(writes))).pipe(
-        Effect.map((rows) => rows.flatMap(([codes]) => decodeOutcomes(codes))),
-        Effect.tap((results) =>
+    commit: (writes) => {
+      const { text, values } = writeStatement(writes)
+      return gate((sql) => selectRows(sql, Outcomes, text, values)).pipe(
+        Effect.tapError((error) => announceIfUnknown(error, () => writes.map(({ change }) => change.id))),
+        Effect.map(([row]) => {
+          const results = decodeOutcomes(row?.[0] ?? "")
           writes.forEach(({ change }, index) => {
             if (results[index] === "applied" || results[index] === "inserted") hints.announce(change.id)
           })
-        )
+          return results
+        })
       )
+    }
   })
 
   const submitEvents = yield* GroupCommit.make({
@@ -88,6 +118,7 @@ const make = Effect.gen(function* () {
     commit: (calls) => {
       const events = calls.flat()
       return gate((sql) => selectRows(sql, Count, writeEvents.call, writeEventsArguments(events))).pipe(
+        Effect.tapError((error) => announceIfUnknown(error, () => events.map(({ id }) => id))),
         Effect.tap(([stored]) => stored?.[0] !== 0 && events.forEach(({ id }) => hints.announce(id))),
         Effect.as(calls.map(() => undefined))
       )
@@ -95,7 +126,7 @@ const make = Effect.gen(function* () {
   })
 
   const waitForRow = (item: ActionWrite) =>
-    submitAction(item).pipe(
+    forOne(submitActions, item).pipe(
       Effect.filterOrFail(
         (outcome) => outcome !== "busy",
         () => new Unavailable({ message: `the row of ${actionPath(item.change.id)} is locked` })
@@ -103,8 +134,27 @@ const make = Effect.gen(function* () {
       Effect.retry({ schedule: whileLocked, while: (error) => error._tag === "Unavailable" })
     )
 
-  const write = (item: ActionWrite) =>
-    Effect.flatMap(submitAction(item), (outcome) => (outcome === "busy" ? waitForRow(item) : Effect.succeed(outcome)))
+  /** Writes, again where a row is locked, and says what each outcome means to its caller. */
+  const write = <A, E>(
+    items: ReadonlyArray<ActionWrite>,
+    onOutcome: (outcome: Settled, id: ActionId) => Exit.Exit<A, E>,
+    onError: (error: WriteError) => E
+  ) =>
+    submitActions(items).pipe(
+      Effect.flatMap((exits): Effect.Effect<ReadonlyArray<Exit.Exit<Settled, WriteError>>> => {
+        if (exits.every(isSettled)) return Effect.succeed(exits)
+        const again = (exit: (typeof exits)[number], index: number) =>
+          isSettled(exit) ? Effect.succeed(exit) : Effect.exit(waitForRow(Arr.unsafeGet(items, index)))
+        return Effect.forEach(exits, again, { concurrency: "unbounded" })
+      }),
+      Effect.map((exits) =>
+        Arr.zipWith(exits, items, (exit, { change }) =>
+          Exit.isSuccess(exit) ? onOutcome(exit.value, change.id) : Exit.failCause(Cause.map(exit.cause, onError))
+        )
+      )
+    )
+
+  const insertMany = (items: ReadonlyArray<ActionWrite>) => write(items, insertOutcome, asRecordError)
 
   const lookUps = makeTurns(1)
   const lookUp = <A>(query: Parameters<typeof gate<A>>[0]) =>
@@ -118,23 +168,20 @@ const make = Effect.gen(function* () {
     )
 
   return ActionRepository.of({
-    insert: (definition, change) =>
-      Effect.matchEffect(write({ change, definition }), {
-        onFailure: (error) => Effect.fail(asRecordError(error)),
-        onSuccess: (outcome) =>
-          outcome === "missing"
-            ? new Unavailable({ message: `the row of ${actionPath(change.id)} was deleted while it was recorded` })
-            : Effect.succeed(outcome)
-      }),
-    update: (change) =>
-      Effect.matchEffect(write({ change, definition: undefined }), {
-        onFailure: (error) => Effect.fail(asUpdateError(error)),
-        onSuccess: (outcome) =>
-          outcome === "missing"
-            ? new ActionNotFound({ id: change.id })
-            : Effect.succeed(outcome === "applied" ? outcome : "stale")
-      }),
-    insertEvents: (events) => Effect.mapError(submitEvents(events), asRecordError),
+    insert: Object.assign(
+      (definition: RowDefinition, change: RowChange) => forOne(insertMany, { change, definition }),
+      {
+        forMany: insertMany
+      }
+    ),
+    update: batchable((changes: ReadonlyArray<RowChange>) =>
+      write(
+        changes.map((change) => ({ change, definition: undefined })),
+        updateOutcome,
+        asUpdateError
+      )
+    ),
+    insertEvents: (events) => Effect.mapError(forOne(submitEvents, events), asRecordError),
     states: (ids) => lookUp((sql) => selectStates(sql, ids)),
     listOpen: (source, after) => selectOpen(lookUp, source, after),
     listen: (onHint) =>

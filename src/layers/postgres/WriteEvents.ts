@@ -1,10 +1,10 @@
 import { phaseNumber } from "../../domain/Phase.js"
 import type { EventRow } from "../../domain/Rows.js"
-import { batch, batchFunction, bytes, integer, keyColumns, keyOrder, text } from "./BatchFunction.js"
+import { batchFunction, bytes, integer, keyColumns, keyOrder, many, text } from "./BatchFunction.js"
 import { keyOf } from "./KeySql.js"
 import { canNotify, notifyAction } from "./Notifications.js"
 
-const events = batch<EventRow>("event", {
+const events = many<EventRow>("event", {
   ...keyColumns<EventRow>((event) => event.id),
   attempt: integer((event) => event.attempt),
   phase: integer((event) => phaseNumber(event.phase)),

@@ -1,4 +1,4 @@
-import { Effect, type Scope } from "effect"
+import { Effect, RcRef, type Scope } from "effect"
 import { type ActionId, type RunId, runKey } from "../../domain/ActionId.js"
 import { ActionRepository } from "../ActionRepository.js"
 
@@ -8,17 +8,21 @@ export type OnHint = (id: ActionId | undefined) => void
 /** Passes on the hints about one run, or about all, while the scope is open. */
 export type HintRouter = (of: RunId | "all", onHint: OnHint) => Effect.Effect<void, never, Scope.Scope>
 
-/** Listens to the repository once, for all streams. */
+/** How long after the last stream the repository is still listened to. Starting again costs a connection and a re-read. */
+const lingering = "1 minute"
+
+/** Listens to the repository once for all streams, and not while there are none: each hint takes CPU. */
 export const make: Effect.Effect<HintRouter, never, ActionRepository | Scope.Scope> = Effect.gen(function* () {
   const repository = yield* ActionRepository
   const listeners = new Map<string, Set<OnHint>>()
-  yield* repository.listen((id) => {
+  const route: OnHint = (id) => {
     if (listeners.size === 0) return
     const concerned = id === undefined ? listeners.values() : [listeners.get("all"), listeners.get(runKey(id))]
     for (const group of concerned) group?.forEach((onHint) => onHint(id))
-  })
+  }
+  const listening = yield* RcRef.make({ acquire: repository.listen(route), idleTimeToLive: lingering })
   return (of, onHint) =>
-    Effect.suspend(() => {
+    Effect.flatMap(RcRef.get(listening), () => {
       const key = of === "all" ? of : runKey(of)
       return Effect.acquireRelease(
         Effect.sync(() => void listeners.set(key, (listeners.get(key) ?? new Set<OnHint>()).add(onHint))),

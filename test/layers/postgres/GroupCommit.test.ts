@@ -1,6 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Exit, Fiber, Scope } from "effect"
 import * as GroupCommit from "../../../src/layers/postgres/GroupCommit.js"
+import { forOne } from "../../../src/services/Batching.js"
 
 const { bytes, writes } = GroupCommit.queueLimit
 
@@ -14,9 +15,9 @@ it.live.each([
       GroupCommit.make({ lanes: 1, bytesOf: () => size, commit: () => Effect.never }),
       scope
     )
-    const waiting = yield* Effect.forEach(Array(count), () => Effect.fork(Effect.flip(submit("write"))))
+    const waiting = yield* Effect.forEach(Array(count), () => Effect.fork(Effect.flip(forOne(submit, "write"))))
     yield* Effect.yieldNow({ priority: 1 })
-    expect((yield* Effect.flip(submit("one more")))._tag).toBe("QueueFull")
+    expect((yield* Effect.flip(forOne(submit, "one more")))._tag).toBe("QueueFull")
     yield* Scope.close(scope, Exit.void)
     expect(new Set((yield* Effect.forEach(waiting, Fiber.join)).map(({ _tag }) => _tag))).toEqual(new Set(["Closed"]))
   })
