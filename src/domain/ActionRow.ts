@@ -126,8 +126,7 @@ export const snapshotOf = (row: DetailedRow): Snapshot => {
   const events = row.events.flatMap((bytes) => decode(ActionEventSchema, bytes) ?? [])
   const history = attemptsOf({ ...action, attempts: row.attempts }, events)
   return {
-    details: {
-      ...action,
+    details: Object.assign(action, {
       spec: specOf(actionSpec?.spec),
       runSpec: decode(RunSpecSchema, row.run_spec) ?? actionSpec?.runSpec,
       history,
@@ -135,7 +134,7 @@ export const snapshotOf = (row: DetailedRow): Snapshot => {
       abortReason: action.phase === "ABORTED" ? row.abort_reason : undefined,
       output: info?.output,
       principal: info?.principal
-    },
+    }),
     revision: row.revision,
     inputsUri: info?.inputsUri ?? "",
     outputsUri: info?.outputsUri ?? "",

@@ -1,14 +1,19 @@
 import { create } from "@bufbuild/protobuf"
+import { Struct } from "effect"
 import { type Action, type ActionDetails, actionKinds } from "../../domain/Action.js"
 import type { TreeEntry } from "../../domain/ActionTree.js"
 import { errorInfoOf, failureFrom } from "../../domain/Failure.js"
 import { actionIdentifier, actionIdOf } from "../../domain/Identifiers.js"
 import { TriggerIdentifierSchema } from "../../domain/idl/flyteidl2/common/identifier_pb.js"
 import * as Flyte from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
-import { phaseNumber, phaseOf, phases } from "../../domain/Phase.js"
+import { phaseNumber, phaseOf } from "../../domain/Phase.js"
 import { millisOf, timestampOf } from "../../domain/Time.js"
 
 // What a list or a tree repeats for each action is built as a literal, which is several times faster than `create`.
+
+const sourceNumbers = new Map<string | undefined, number>(
+  Flyte.RunSourceSchema.values.map(({ name, number }) => [name, number])
+)
 
 const specMetadata = (action: Action): Flyte.ActionMetadata["spec"] => {
   const { conditionType: type, functionName: name, shortName = "", task, taskType } = action
@@ -41,7 +46,7 @@ export const actionMessage = (action: Action): Flyte.Action => {
       actionType: actionKinds.indexOf(action.kind),
       environmentName: action.environment ?? "",
       funtionName: action.functionName,
-      source: Flyte.RunSourceSchema.values.find(({ name }) => name === source)?.number ?? 0,
+      source: sourceNumbers.get(source) ?? 0,
       triggerName: trigger?.name ?? "",
       triggerId:
         trigger &&
@@ -115,9 +120,7 @@ export const runOf = (run: Flyte.Run): Action => ({ ...actionOf(run.action ?? {}
 /** Flyte's message for an entry of a run's tree. */
 export const entryMessage = ({ action, descendants, meetsFilter }: TreeEntry): Flyte.EnrichedAction => {
   const childrenPhaseCounts: Record<number, number> = {}
-  phases.forEach((phase, number) => {
-    if (descendants[phase] !== undefined) childrenPhaseCounts[number] = descendants[phase]
-  })
+  for (const phase of Struct.keys(descendants)) childrenPhaseCounts[phaseNumber(phase)] = descendants[phase] ?? 0
   return {
     $typeName: "flyteidl2.workflow.EnrichedAction",
     action: actionMessage(action),

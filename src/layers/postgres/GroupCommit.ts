@@ -34,9 +34,6 @@ const failedBy =
   ({ cause }: { readonly cause: Cause.Cause<SqlError> }) =>
     Option.exists(Cause.failureOption(cause), test)
 
-/** Lets every request that the event loop has already received join the batch. No timer: a lone write waits for nothing. */
-const endOfTurn = Effect.async<void>((resume) => void setImmediate(() => resume(Effect.void)))
-
 /**
  * Commits concurrent writes together. Each caller gets its own result, after the commit. Writes with one key run in
  * the order submitted, one at a time.
@@ -55,13 +52,24 @@ export const make = <Item, Result>(options: {
     const ready: Array<Waiter<Item, Result>> = []
     /** For each key that has writes, the last of them. */
     const latest = new Map<string, Waiter<Item, Result>>()
-    const hasWork = Effect.unsafeMakeLatch(false)
+    const idleLanes: Array<(batch: Batch) => void> = []
+    const inFlight = new Set<Batch>()
+    let dispatching: NodeJS.Immediate | undefined
     const queued = { writes: 0, bytes: 0 }
     let isClosed = false
 
+    /** Waits for the requests that the event loop has already received to join. No timer: a lone write waits for nothing. */
+    const dispatchSoon = () => {
+      if (ready.length === 0 || idleLanes.length === 0) return
+      dispatching ??= setImmediate(() => {
+        dispatching = undefined
+        while (ready.length > 0 && idleLanes.length > 0) idleLanes.pop()?.(takeBatch())
+      })
+    }
+
     const makeReady = (waiter: Waiter<Item, Result>) => {
       ready.push(waiter)
-      hasWork.unsafeOpen()
+      dispatchSoon()
     }
 
     const settle = (waiter: Waiter<Item, Result>, exit: Exit.Exit<Result, CommitError>) => {
@@ -81,7 +89,7 @@ export const make = <Item, Result>(options: {
         if (++count === batchLimit.writes || bytes >= batchLimit.bytes) break
       }
       const batch = ready.splice(0, count)
-      if (ready.length === 0) hasWork.unsafeClose()
+      inFlight.add(batch)
       return batch
     }
 
@@ -115,23 +123,25 @@ export const make = <Item, Result>(options: {
       })
     }
 
-    const run = (batch: Batch) =>
-      Effect.flatMap(attempt(batch), ([failed]) => (failed ? isolate(failed) : Effect.void)).pipe(
-        Effect.onInterrupt(() => Effect.sync(() => ready.push(...batch.filter(({ isSettled }) => !isSettled))))
-      )
-
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {
         isClosed = true
-        // The lanes have stopped and given their batches back. Settling a write readies the next with its key.
-        for (const waiter of ready) settle(waiter, Exit.fail(new Closed()))
+        idleLanes.length = 0
+        ready.push(...[...inFlight].flat())
+        // Settling a write readies the next with its key, which this loop then meets.
+        for (const waiter of ready) if (!waiter.isSettled) settle(waiter, Exit.fail(new Closed()))
       })
     )
 
-    const lane = hasWork.await.pipe(
-      Effect.zipRight(endOfTurn),
-      Effect.map(takeBatch),
-      Effect.flatMap((batch) => (batch.length === 0 ? Effect.void : run(batch))),
+    const lane = Effect.async<Batch>((resume) => {
+      idleLanes.push((batch) => resume(Effect.succeed(batch)))
+      dispatchSoon()
+    }).pipe(
+      Effect.flatMap((batch) =>
+        Effect.flatMap(attempt(batch), ([failed]) => (failed ? isolate(failed) : Effect.void)).pipe(
+          Effect.map(() => inFlight.delete(batch))
+        )
+      ),
       Effect.forever
     )
     yield* Effect.replicateEffect(Effect.forkScoped(Effect.interruptible(lane)), options.lanes, { discard: true })

@@ -16,30 +16,26 @@ export const isDirect = async (client: pg.Client): Promise<boolean> => {
 const isMarked = (statement: unknown): statement is pg.QueryConfig =>
   Predicate.hasProperty(statement, "text") && String(statement.text).startsWith(mark)
 
-/** Has a client prepare the marked statements, which sql-pg never does. Not behind a pooler, which would lose them. */
+type OnDone = (error: Error, result?: pg.QueryResult) => void
+
+/** Has a client prepare the marked statements, which sql-pg never does. A pooler would lose them. */
 export const keepPlans = (client: pg.Client, planLifeMillis = Infinity): void => {
   const query = client.query.bind(client)
   const names = new Map<string, string>()
-  let mayPrepare: boolean | undefined
   let plannedAt = performance.now()
 
-  const run = async (statement: pg.QueryConfig) => {
-    mayPrepare ??= await isDirect(client)
-    if (!mayPrepare) return query(statement)
+  const run = (statement: pg.QueryConfig, onDone: OnDone): void => {
     if (performance.now() - plannedAt > planLifeMillis) {
       plannedAt = performance.now()
-      await query("discard plans")
+      return query("discard plans", (error) => (error ? onDone(error) : run(statement, onDone)))
     }
     const name = names.get(statement.text) ?? hash("sha256", statement.text, "base64url")
     names.set(statement.text, name)
-    return query({ ...statement, name })
+    query(Object.assign(statement, { name }), onDone)
   }
 
   Object.assign(client, {
-    query: (statement: string, ...rest: [onDone: (error: unknown, result?: pg.QueryResult) => void]) => {
-      if (!isMarked(statement)) return query(statement, ...rest)
-      const [onDone] = rest
-      run(statement).then((result) => onDone(undefined, result), onDone)
-    }
+    query: (statement: string, ...rest: [onDone: OnDone]) =>
+      isMarked(statement) ? run(statement, ...rest) : query(statement, ...rest)
   })
 }

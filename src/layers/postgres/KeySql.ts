@@ -12,8 +12,11 @@ export const keyParameters = (ids: ReadonlyArray<ActionId>): Array<Buffer> => [
   textArray(ids.map((id) => id.name))
 ]
 
-/** The ids of `keyParameters` as the table `k`, numbered from 1 in `position`. */
-export const keysTable = `unnest($1::text[], $2::text[], $3::text[], $4::text[])
+/**
+ * The ids of `keyParameters` as the table `k`, numbered from 1 in `position`. The selects hide how many there are. If
+ * Postgres saw that there is only one, it would find its kept plan too costly, and plan anew at each call.
+ */
+export const keysTable = `unnest((select $1::text[]), (select $2::text[]), (select $3::text[]), (select $4::text[]))
   with ordinality as k (project, domain, run_name, name, position)`
 
 /**

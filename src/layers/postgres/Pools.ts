@@ -5,8 +5,9 @@ import * as net from "node:net"
 import type { Duplex } from "node:stream"
 import pg from "pg"
 import { Database, DatabaseSetupFailed } from "./Database.js"
-import { keepPlans } from "./KeptPlans.js"
+import { isDirect, keepPlans } from "./KeptPlans.js"
 import * as Listener from "./Listener.js"
+import { setReadLimits } from "./ReadLimits.js"
 
 interface Limits {
   readonly size: number
@@ -14,10 +15,12 @@ interface Limits {
   readonly stallMillis?: number
   /** A read's plan that suits a table of a few rows must not outlast a burst of writes. */
   readonly planLifeMillis?: number
+  /** Run once on each session that is ours alone. */
+  readonly setUp?: string
 }
 
 const WRITER: Limits = { size: 6, stallMillis: 5_000 }
-const READER: Limits = { size: 8, stallMillis: 15_000, planLifeMillis: 5_000 }
+const READER: Limits = { size: 8, stallMillis: 15_000, planLifeMillis: 5_000, setUp: setReadLimits("session") }
 const MAINTENANCE: Limits = { size: 2 }
 
 /** Covers the wait for a free connection as well as opening one. */
@@ -134,7 +137,7 @@ interface State {
 type Connections = Map<pg.Client, State>
 
 /** sql-pg returns every connection to the pool, in whatever state. This keeps the unfit ones out. */
-const guard = (pool: pg.Pool, { planLifeMillis, stallMillis }: Limits, states: Connections): void => {
+const guard = (pool: pg.Pool, { stallMillis }: Limits, states: Connections): void => {
   // They lead to the same server, and trying each in turn would cost a failure apiece.
   const dropIdle = (reason: Error) =>
     states.forEach(({ inUse }, client) => void (inUse || client.connection.stream.destroy(reason)))
@@ -158,7 +161,6 @@ const guard = (pool: pg.Pool, { planLifeMillis, stallMillis }: Limits, states: C
   pool.on("connect", (client) => {
     const state: State = { inUse: false }
     states.set(client, state)
-    keepPlans(client, planLifeMillis)
     client.once("end", () => {
       clearTimeout(state.deadline)
       states.delete(client)
@@ -189,10 +191,23 @@ const guard = (pool: pg.Pool, { planLifeMillis, stallMillis }: Limits, states: C
   })
 }
 
+/** Behind a pooler a session is shared with strangers, so nothing may be left on it. */
+const prepareSession = async (client: pg.Client, { planLifeMillis, setUp }: Limits) => {
+  if (!(await isDirect(client))) return
+  if (setUp !== undefined) await client.query(setUp)
+  keepPlans(client, planLifeMillis)
+}
+
 const makePool = (settings: Settings, limits: Limits, open: Connections = new Map()) =>
   PgClient.fromPool({
     acquire: Effect.gen(function* () {
-      const pool = new pg.Pool({ ...settings, Client, max: limits.size, idleTimeoutMillis: IDLE_TIMEOUT_MILLIS })
+      const pool = new pg.Pool({
+        ...settings,
+        Client,
+        max: limits.size,
+        idleTimeoutMillis: IDLE_TIMEOUT_MILLIS,
+        verify: (client, done) => void prepareSession(client, limits).then(() => done(), done)
+      })
       guard(pool, limits, open)
       yield* Effect.addFinalizer(() =>
         Effect.promise(() => pool.end()).pipe(

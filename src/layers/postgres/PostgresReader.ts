@@ -13,6 +13,7 @@ import { withKeptPlan } from "./KeptPlans.js"
 import { keyOf, keyParameters, keysTable, rowByKey } from "./KeySql.js"
 import { listSql } from "./ListSql.js"
 import { missingIndexes } from "./Migrations.js"
+import { hasReadLimitsSql, setReadLimits } from "./ReadLimits.js"
 import { phaseIndex } from "./ReadSchema.js"
 import { bytes, columnCount, columnsSql, microsSql, rowOf, text, timeSql } from "./RowSql.js"
 import { queryFailure } from "./SqlFailure.js"
@@ -21,8 +22,6 @@ import { inTransaction } from "./Transaction.js"
 /** Reads in flight, as many as the pool's connections. Lists and polls leave one to reads by key. */
 const inFlight = { all: 8, lists: 5, polls: 2 }
 
-/** The server stops a list after this long, even if this process is gone. */
-const statementSeconds = 10
 /** Includes the wait for a turn. */
 const readSeconds = 12
 
@@ -81,15 +80,16 @@ const rootScanSql = `select ${columnsSql()} from actions a
 
 const detailsOf = (values: Values): Snapshot => {
   const [info, abortReason, events] = values.slice(columnCount)
-  return snapshotOf({
-    ...rowOf(values),
-    detailed_info: bytes(info),
-    abort_reason: text(abortReason),
-    events:
-      text(events)
-        ?.split(",")
-        .map((event) => Buffer.from(event, "base64")) ?? []
-  })
+  return snapshotOf(
+    Object.assign(rowOf(values), {
+      detailed_info: bytes(info),
+      abort_reason: text(abortReason),
+      events:
+        text(events)
+          ?.split(",")
+          .map((event) => Buffer.from(event, "base64")) ?? []
+    })
+  )
 }
 
 /** Reads Flyte's tables through the database's `reader` connections. */
@@ -113,12 +113,20 @@ export const make = Effect.gen(function* () {
       })
     )
 
-  /** Runs a statement under the server's timeout, and without JIT, which takes longer than the statement. */
-  const limited = (statement: string, parameters: Values) =>
-    query(`select set_config('statement_timeout', '${statementSeconds}s', true), set_config('jit', 'off', true)`).pipe(
-      Effect.zipRight(query(statement, parameters)),
-      (body) => inTransaction(sql, body)
-    )
+  let sessionsAreLimited: boolean | undefined
+
+  /** Runs a statement under the read limits. Unless the sessions have them, that takes a transaction. */
+  const limited = (statement: string, parameters: Values): Effect.Effect<ReadonlyArray<Values>, SqlError> =>
+    Effect.suspend(() => {
+      if (sessionsAreLimited === undefined) {
+        return Effect.flatMap(query(hasReadLimitsSql), ([row]) => {
+          sessionsAreLimited = row?.[0] === true
+          return limited(statement, parameters)
+        })
+      }
+      const read = query(statement, parameters)
+      return sessionsAreLimited ? read : inTransaction(sql, Effect.zipRight(query(setReadLimits("transaction")), read))
+    })
 
   const each =
     <A>(statement: string, read: (values: Values) => A) =>

@@ -1,4 +1,4 @@
-import { Effect, Iterable, type Scope, Stream } from "effect"
+import { Effect, type Scope, Stream } from "effect"
 import { limitExceeded, type RequestRefused } from "../../domain/Errors.js"
 
 /** What one reader has yet to take: only the latest value for each key. Putting never waits. */
@@ -39,11 +39,15 @@ export class Inbox<A> {
 }
 
 /** Removes and gives a map's first values. */
-export const takeOldest = <A>(map: Map<string, A>, count: number): Array<A> =>
-  Array.from(Iterable.take(map, count), ([key, value]) => {
+export const takeOldest = <A>(map: Map<string, A>, count: number): Array<A> => {
+  const oldest: Array<A> = []
+  for (const [key, value] of map) {
+    if (oldest.length === count) break
+    oldest.push(value)
     map.delete(key)
-    return value
-  })
+  }
+  return oldest
+}
 
 /** Keeps a member in a set while the scope is open. */
 export const join = <A>(members: Set<A>, member: A): Effect.Effect<A, never, Scope.Scope> =>
