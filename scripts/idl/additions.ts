@@ -170,6 +170,21 @@ export const own: Record<string, Additions> = {
     },
     services: { RecorderService: ["CheckActions", "ListOpenActions"] }
   },
+  // Not on the wire: a `RecordActionEventsRequest` read as this has only some fields of each event decoded.
+  "flyterecorder/v1/event_head.proto": {
+    messages: {
+      EventHead: [
+        "common.ActionIdentifier id = 1",
+        "uint32 attempt = 2",
+        "common.ActionPhase phase = 3",
+        "uint32 version = 4",
+        "google.protobuf.Timestamp updated_time = 6",
+        "optional workflow.ErrorInfo error_info = 8",
+        "google.protobuf.Timestamp reported_time = 15"
+      ],
+      EventHeads: ["repeated flyterecorder.v1.EventHead events = 1"]
+    }
+  },
   "flyteidl2/workflow/internal_run_service.proto": {
     messages: {
       RecordActionRequest: [

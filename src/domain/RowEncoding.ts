@@ -2,6 +2,7 @@ import { create, toBinary } from "@bufbuild/protobuf"
 import { Array as Arr } from "effect"
 import { actionKinds } from "./Action.js"
 import { encodeAll } from "./EncodeAll.js"
+import type { EncodedEvent } from "./EncodedEvents.js"
 import { errorInfoOf } from "./Failure.js"
 import { actionIdentifier, actionIdOf, userIdentity } from "./Identifiers.js"
 import { EnrichedIdentitySchema } from "./idl/flyteidl2/common/identity_pb.js"
@@ -85,18 +86,19 @@ const withMessageCut = (event: ActionEvent): ActionEvent =>
     ? { ...event, errorInfo: { ...event.errorInfo, message: cutMessage(event.errorInfo.message) } }
     : event
 
-/** The rows of valid events. */
-export const eventRows = (events: ReadonlyArray<ActionEvent>): Array<EventRow> => {
-  const values = encodeAll(ActionEventSchema, events.map(withMessageCut))
-  return Arr.zipWith(events, values, ({ attempt, errorInfo, id, phase, version }, info) => ({
-    id: actionIdOf(id),
-    attempt,
-    phase: phaseOf(phase),
-    version,
-    info,
-    errorKind: errorInfo && ErrorInfo_KindSchema.value[errorInfo.kind]?.name
-  }))
-}
+/** Events as they are stored, with a long message cut. */
+export const encodeEvents = (events: ReadonlyArray<ActionEvent>): Array<EncodedEvent> =>
+  Arr.zipWith(events, encodeAll(ActionEventSchema, events.map(withMessageCut)), (head, bytes) => ({ head, bytes }))
+
+/** The row of a valid event. */
+export const eventRow = ({ bytes, head }: EncodedEvent): EventRow => ({
+  id: actionIdOf(head.id),
+  attempt: head.attempt,
+  phase: phaseOf(head.phase),
+  version: head.version,
+  info: bytes,
+  errorKind: head.errorInfo && ErrorInfo_KindSchema.value[head.errorInfo.kind]?.name
+})
 
 /** The event, for another attempt. */
 export const forAttempt = (event: EventRow, attempt: number): EventRow =>
@@ -131,7 +133,7 @@ export const rowChange = (update: ActionUpdate, now: number): RowChange => {
     endedAt: isTerminal(phase) ? (update.status.endedAt ?? now) : undefined,
     abortReason: phase === "ABORTED" && abortReason ? storable(cutMessage(abortReason)) : undefined,
     signal: output || principal ? toBinary(RunInfoSchema, create(RunInfoSchema, { output, principal })) : undefined,
-    failure: failure && eventRows([failure])[0],
+    failure: failure && encodeEvents([failure]).map(eventRow)[0],
     origin: isTerminal(phase) ? undefined : update.origin
   }
 }

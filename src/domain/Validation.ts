@@ -1,6 +1,7 @@
 import type { ActionId, RunId } from "./ActionId.js"
+import type { EventHead } from "./EncodedEvents.js"
+import { actionIdOf } from "./Identifiers.js"
 import { CatalogCacheStatusSchema } from "./idl/flyteidl2/core/catalog_pb.js"
-import type { ActionEvent } from "./idl/flyteidl2/workflow/run_definition_pb.js"
 import { Limits } from "./Limits.js"
 import { phases } from "./Phase.js"
 import type { ActionRecord, ActionUpdate, Origin, StatusReport } from "./Report.js"
@@ -74,9 +75,9 @@ export const recordProblem = ({ id, origin, parent, spec, status, subject }: Act
       time("trace.end_time", millisOf(spec.value.endTime)))
     : undefined)
 
-/** The problem with an executor's event, if any. `id` is the event's own. */
-export const eventProblem = (id: ActionId, event: ActionEvent): Problem =>
-  actionIdProblem(id) ??
+/** The problem with an executor's event, if any. */
+export const eventProblem = (event: EventHead): Problem =>
+  actionIdProblem(actionIdOf(event.id)) ??
   phaseProblem("phase", event.phase) ??
   count("attempt", event.attempt) ??
   count("version", event.version) ??

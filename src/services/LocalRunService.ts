@@ -1,5 +1,6 @@
-import { Clock, Effect, Either, Exit, Layer } from "effect"
+import { Clock, Effect, Either, Exit, identity, Layer } from "effect"
 import type { ActionId } from "../domain/ActionId.js"
+import type { EncodedEvent, EventHead } from "../domain/EncodedEvents.js"
 import {
   type ActionError,
   invalidArgument,
@@ -8,11 +9,10 @@ import {
   RecordRejected,
   StatusCode
 } from "../domain/Errors.js"
-import { actionIdOf } from "../domain/Identifiers.js"
 import type { ActionEvent } from "../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { Limits } from "../domain/Limits.js"
 import type { ActionRecord, ActionUpdate } from "../domain/Report.js"
-import { eventRows, recordChange, rowChange, rowDefinition } from "../domain/RowEncoding.js"
+import { encodeEvents, eventRow, recordChange, rowChange, rowDefinition } from "../domain/RowEncoding.js"
 import { actionIdProblem, eventProblem, recordProblem, sourceProblem, updateProblem } from "../domain/Validation.js"
 import type { ActionReader } from "./ActionReader.js"
 import { ActionRepository } from "./ActionRepository.js"
@@ -73,7 +73,11 @@ const make = Effect.gen(function* () {
     coalescing(repository.update.forMany ?? oneByOne((change) => repository.update(change)))
   )
 
-  const recordEvents = (events: ReadonlyArray<ActionEvent>) =>
+  const storeEvents = <Event>(
+    events: ReadonlyArray<Event>,
+    headOf: (event: Event) => EventHead,
+    encode: (valid: ReadonlyArray<Event>) => ReadonlyArray<EncodedEvent>
+  ) =>
     Effect.suspend(() => {
       if (events.length > Limits.eventsPerCall) {
         const message = `${events.length} events in one call are more than the limit of ${Limits.eventsPerCall}`
@@ -81,15 +85,20 @@ const make = Effect.gen(function* () {
       }
       const problems: Array<string> = []
       const valid = events.filter((event, index) => {
-        const problem = eventProblem(actionIdOf(event.id), event)
+        const problem = eventProblem(headOf(event))
         if (problem !== undefined) problems.push(`events[${index}]: ${problem}`)
         return problem === undefined
       })
-      const store = valid.length > 0 ? repository.insertEvents(eventRows(valid)) : Effect.void
+      const store = valid.length > 0 ? repository.insertEvents(encode(valid).map(eventRow)) : Effect.void
       if (problems.length === 0) return store
       const summary = `${problems.length} of ${events.length} events are invalid, and the others were stored`
       return Effect.zipRight(store, invalidRecord(`${summary}: ${problems.slice(0, namedProblems).join("; ")}`))
     })
+
+  const recordEvents = Object.assign(
+    (events: ReadonlyArray<ActionEvent>) => storeEvents(events, identity, encodeEvents),
+    { forEncoded: (events: ReadonlyArray<EncodedEvent>) => storeEvents(events, ({ head }) => head, identity) }
+  )
 
   const check = (ids: ReadonlyArray<ActionId>) =>
     Effect.suspend(() => {

@@ -1,6 +1,7 @@
 import { Context, type Effect, type Stream } from "effect"
 import type { ActionDetails } from "../domain/Action.js"
 import type { ActionId, RunId } from "../domain/ActionId.js"
+import type { EncodedEvent } from "../domain/EncodedEvents.js"
 import type { ActionError, QueryError, RecordError } from "../domain/Errors.js"
 import type { ActionEvent } from "../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import type { ListQuery, Page } from "../domain/ListQuery.js"
@@ -18,7 +19,10 @@ export class RunService extends Context.Tag("flyte-recorder/RunService")<
     readonly update: ((update: ActionUpdate) => Effect.Effect<void, ActionError>) &
       Batchable<ActionUpdate, void, ActionError>
     /** Stores an executor's events. If some are invalid, the rest are stored and the call is rejected, naming them. */
-    readonly recordEvents: (events: ReadonlyArray<ActionEvent>) => Effect.Effect<void, RecordError>
+    readonly recordEvents: ((events: ReadonlyArray<ActionEvent>) => Effect.Effect<void, RecordError>) & {
+      /** The same for events that are still encoded. Like `forMany`, it does not outlive a wrapper. */
+      readonly forEncoded?: (events: ReadonlyArray<EncodedEvent>) => Effect.Effect<void, RecordError>
+    }
     /** The state of each action's row, in the order asked; `undefined` where there is none. */
     readonly check: (ids: ReadonlyArray<ActionId>) => Effect.Effect<ReadonlyArray<StoredState | undefined>, QueryError>
     /** The next open rows that were reported with this `origin.source`, after the given one. Empty at the end. */

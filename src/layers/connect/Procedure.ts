@@ -9,6 +9,7 @@ import type {
 import { Headers, HttpTraceContext } from "@effect/platform"
 import { Array as Arr, Effect, type Exit, type Fiber, Option, Stream } from "effect"
 import type { ActionError, RecordError, RequestRefused } from "../../domain/Errors.js"
+import type { Dialect } from "./Dialect.js"
 import type { Exchange } from "./Exchange.js"
 import { decoder, type FromBinary, readMessage } from "./Incoming.js"
 
@@ -49,50 +50,64 @@ const traced = <A, E>(effect: Effect.Effect<A, E>, method: DescMethod, { request
 type Send<Output extends DescMessage> = (reply: MessageInitShape<Output>) => Effect.Effect<void>
 
 /** A call with one request. Its work has a fiber, which is interrupted when the call is stopped. */
-const withOneRequest = <Input extends DescMessage, Output extends DescMessage>(
-  method: DescMethod & { readonly input: Input; readonly output: Output },
-  work: (request: MessageShape<Input>, send: Send<Output>) => Effect.Effect<void, HandlerError>,
-  fromBinary?: FromBinary<Input>
-): Procedure => {
-  const decode = decoder<Input>(method.input, fromBinary)
-  return {
-    method,
-    serve: (exchange, { errorOf, fork }) => {
-      const { dialect, request } = exchange
-      const send: Send<Output> = (reply) =>
-        exchange.send(Arr.unsafeGet(exchange.encode<Output>(method.output, [reply]), 0))
-      let fiber: Fiber.RuntimeFiber<void, HandlerError> | undefined
-      let isStopped = false
-      readMessage(request, dialect, (message) => {
-        if (isStopped) return
-        const answer = Effect.flatMap(message, (bytes) =>
-          Effect.flatMap(decode(bytes, dialect), (it) => work(it, send))
-        )
-        fiber = fork(traced(answer, method, exchange))
-        fiber.addObserver((exit) => {
-          fiber = undefined
-          exchange.end(errorOf(exit, method))
-        })
+const withOneRequest = <Output extends DescMessage>(
+  method: DescMethod & { readonly output: Output },
+  work: (request: Buffer, dialect: Dialect, send: Send<Output>) => Effect.Effect<void, HandlerError>
+): Procedure => ({
+  method,
+  serve: (exchange, { errorOf, fork }) => {
+    const { dialect, request } = exchange
+    const send: Send<Output> = (reply) =>
+      exchange.send(Arr.unsafeGet(exchange.encode<Output>(method.output, [reply]), 0))
+    let fiber: Fiber.RuntimeFiber<void, HandlerError> | undefined
+    let isStopped = false
+    readMessage(request, dialect, (message) => {
+      if (isStopped) return
+      const answer = Effect.flatMap(message, (bytes) => work(bytes, dialect, send))
+      fiber = fork(traced(answer, method, exchange))
+      fiber.addObserver((exit) => {
+        fiber = undefined
+        exchange.end(errorOf(exit, method))
       })
-      return (reason) => {
-        isStopped = true
-        exchange.end(reason)
-        fiber?.unsafeInterruptAsFork(fiber.id())
-      }
+    })
+    return (reason) => {
+      isStopped = true
+      exchange.end(reason)
+      fiber?.unsafeInterruptAsFork(fiber.id())
     }
   }
+})
+
+type Answer<Output extends DescMessage> = Effect.Effect<MessageInitShape<Output>, HandlerError>
+
+/** Quicker ways with a binary request. */
+interface Shortcuts<Input extends DescMessage, Output extends DescMessage> {
+  readonly fromBinary?: FromBinary<Input>
+  /** Answers a request that is not decoded, or gives nothing to have it decoded after all. */
+  readonly answerBinary?: (request: Buffer) => Answer<Output> | undefined
 }
 
 /** An RPC with one request and one reply. */
 export const unary = <Input extends DescMessage, Output extends DescMessage>(
   method: DescMethodUnary<Input, Output>,
-  answer: (request: MessageShape<Input>) => Effect.Effect<MessageInitShape<Output>, HandlerError>,
-  fromBinary?: FromBinary<Input>
-): Procedure =>
-  withOneRequest<Input, Output>(method, (request, send) => Effect.flatMap(answer(request), send), fromBinary)
+  answer: (request: MessageShape<Input>) => Answer<Output>,
+  { answerBinary, fromBinary }: Shortcuts<Input, Output> = {}
+): Procedure => {
+  const decode = decoder<Input>(method.input, fromBinary)
+  return withOneRequest<Output>(method, (request, dialect, send) => {
+    const reply =
+      (dialect.isJson ? undefined : answerBinary?.(request)) ?? Effect.flatMap(decode(request, dialect), answer)
+    return Effect.flatMap(reply, send)
+  })
+}
 
 /** An RPC that answers with a stream, at the client's pace. */
 export const serverStream = <Input extends DescMessage, Output extends DescMessage>(
   method: DescMethodServerStreaming<Input, Output>,
   answer: (request: MessageShape<Input>) => Stream.Stream<MessageInitShape<Output>, HandlerError>
-): Procedure => withOneRequest<Input, Output>(method, (request, send) => Stream.runForEach(answer(request), send))
+): Procedure => {
+  const decode = decoder<Input>(method.input)
+  return withOneRequest<Output>(method, (request, dialect, send) =>
+    Effect.flatMap(decode(request, dialect), (message) => Stream.runForEach(answer(message), send))
+  )
+}

@@ -1,10 +1,15 @@
-import { create } from "@bufbuild/protobuf"
+import { create, type DescMessage, type DescMethodUnary, type MessageInitShape } from "@bufbuild/protobuf"
 import { Array as Arr, Cause, Effect, Either, Exit } from "effect"
+import { encodedEvents } from "../../domain/EncodedEvents.js"
 import { type ActionError, invalidArgument, type RecordError, statusCodeOf } from "../../domain/Errors.js"
 import { actionIdentifier, actionIdOf } from "../../domain/Identifiers.js"
-import { EventsProxyService } from "../../domain/idl/flyteidl2/workflow/events_proxy_service_pb.js"
+import {
+  EventsProxyService,
+  type RecordRequestSchema
+} from "../../domain/idl/flyteidl2/workflow/events_proxy_service_pb.js"
 import {
   InternalRunService,
+  type RecordActionEventsRequestSchema,
   type RecordActionRequest,
   type UpdateActionStatusRequest
 } from "../../domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
@@ -72,11 +77,27 @@ export const writeRoutes = (runs: RunService["Type"]): ReadonlyArray<Procedure> 
     return inBand(writes, (status, index) => ({ actionId: ids[index], status, rowVerified: true }))
   }
 
+  /** Both requests for events are a list of them in field 1. */
+  const takingEvents = <Output extends DescMessage>(
+    method: DescMethodUnary<typeof RecordActionEventsRequestSchema | typeof RecordRequestSchema, Output>,
+    reply: (write: Effect.Effect<void, RecordError>) => Effect.Effect<MessageInitShape<Output>, RecordError>
+  ) => {
+    const { forEncoded } = runs.recordEvents
+    return unary(method, ({ events }) => reply(runs.recordEvents(events)), {
+      answerBinary: (request) => {
+        const events = forEncoded && encodedEvents(request)
+        return forEncoded && events && reply(forEncoded(events))
+      }
+    })
+  }
+
   const rpc = InternalRunService.method
   return [
-    unary(rpc.recordAction, (request) => only(record([request])), recordFromBinary),
+    unary(rpc.recordAction, (request) => only(record([request])), { fromBinary: recordFromBinary }),
     unary(rpc.updateActionStatus, (request) => only(update([request]))),
-    unary(rpc.recordActionEvents, ({ events }) => only(inBand(eachCall([events]), (status) => ({ status })))),
+    takingEvents(rpc.recordActionEvents, (write) =>
+      only(inBand(Effect.map(Effect.exit(write), Arr.of), (status) => ({ status })))
+    ),
     pipelined(
       rpc.recordActionStream,
       (messages) =>
@@ -102,7 +123,7 @@ export const writeRoutes = (runs: RunService["Type"]): ReadonlyArray<Procedure> 
         nonce: heads[index]?.nonce
       }))
     }),
-    unary(EventsProxyService.method.record, ({ events }) => Effect.as(runs.recordEvents(events), {})),
+    takingEvents(EventsProxyService.method.record, (write) => Effect.as(write, {})),
     unary(RecorderService.method.checkActions, ({ actionIds }) =>
       Effect.map(runs.check(actionIds.map(actionIdOf)), (states) => ({ states: states.map(stateMessage) }))
     ),

@@ -7,6 +7,7 @@ import type { PhaseCounts } from "../../domain/ActionTree.js"
 import { type QueryError, Unavailable } from "../../domain/Errors.js"
 import { phaseOf } from "../../domain/Phase.js"
 import { ActionReader, eventsPerAction, type Mark } from "../../services/ActionReader.js"
+import { makeDeadline } from "../../services/Deadline.js"
 import { makeTurns, type Turns } from "../../services/Turns.js"
 import { Database } from "./Database.js"
 import { withKeptPlan } from "./KeptPlans.js"
@@ -101,16 +102,18 @@ export const make = Effect.gen(function* () {
 
   const query = (statement: string, parameters: Values = []) => sql.unsafe(statement, [...parameters]).values
 
+  const inTime = yield* makeDeadline(
+    readSeconds * 1000,
+    () => new Unavailable({ message: `the database did not answer a read in ${readSeconds} s` })
+  )
+
   const guarded = <A>(read: Effect.Effect<A, SqlError>, lane?: Turns): Effect.Effect<A, QueryError> =>
     all(read).pipe(
       (inTurn) => (lane ? lane(inTurn) : inTurn),
       // A caller's own transaction must not inherit our settings, or lend its connection to a stream.
       Effect.mapInputContext((context: Context.Context<never>) => Context.omit(TransactionConnection)(context)),
       Effect.mapError(queryFailure),
-      Effect.timeoutFail({
-        duration: `${readSeconds} seconds`,
-        onTimeout: () => new Unavailable({ message: `the database did not answer a read in ${readSeconds} s` })
-      })
+      inTime
     )
 
   let sessionsAreLimited: boolean | undefined
@@ -191,4 +194,4 @@ export const make = Effect.gen(function* () {
 })
 
 /** An `ActionReader` on Postgres. It writes nothing, and only its label filters need the recorder's own schema. */
-export const layer: Layer.Layer<ActionReader, never, Database> = Layer.effect(ActionReader, make)
+export const layer: Layer.Layer<ActionReader, never, Database> = Layer.scoped(ActionReader, make)

@@ -17,7 +17,8 @@ interface Watched {
   readonly id: ActionId
   /** Each watcher, and whether it has had a snapshot. */
   readonly watchers: Map<Inbox<Reading>, boolean>
-  latest?: Snapshot | undefined
+  /** Not the snapshot itself: holding each until the next would have the collector copy them all. */
+  latest?: { readonly name: string; readonly revision: string } | undefined
 }
 
 const makeHub = (reader: ActionReader["Type"], hints: HintRouter) =>
@@ -33,7 +34,8 @@ const makeHub = (reader: ActionReader["Type"], hints: HintRouter) =>
           const reading = Either.map(found, (snapshots) => snapshots[index])
           const snapshot = Either.getOrUndefined(reading)
           const hasChanged = snapshot !== undefined && snapshot.revision !== entry.latest?.revision
-          if (Either.isRight(reading)) entry.latest = snapshot
+          if (Either.isRight(reading))
+            entry.latest = snapshot && { name: snapshot.details.id.name, revision: snapshot.revision }
           for (const [inbox, hasStarted] of audiences[index] ?? []) {
             if (!entry.watchers.has(inbox) || (hasStarted && !hasChanged)) continue
             entry.watchers.set(inbox, snapshot !== undefined)
@@ -59,7 +61,7 @@ const makeHub = (reader: ActionReader["Type"], hints: HintRouter) =>
     yield* hints("all", (id) => {
       if (id === undefined || watched.has(actionKey(id))) onHint(id)
       const root = id && watched.get(actionKey(rootOf(id)))
-      if (root && (root.latest === undefined || root.latest.details.id.name === id.name)) onHint(root.id)
+      if (root && (root.latest === undefined || root.latest.name === id.name)) onHint(root.id)
     })
 
     return (id: ActionId) =>
