@@ -14,6 +14,13 @@ export const StatusCode = {
   Unauthenticated: 16
 } as const
 
+/** What the HTTP status of a refusal means, whether it is ours or a proxy's. Any other says nothing about the call. */
+export const refusalCodes: Readonly<Record<number, number>> = {
+  401: StatusCode.Unauthenticated,
+  403: StatusCode.PermissionDenied,
+  413: StatusCode.ResourceExhausted
+}
+
 /** The database answered, and the action has no row. The only error that leads to a re-record. */
 export class ActionNotFound extends Schema.TaggedError<ActionNotFound>()("ActionNotFound", { id: ActionId }) {
   override get message(): string {

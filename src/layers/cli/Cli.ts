@@ -8,12 +8,12 @@ import { auditCommand } from "./AuditCommand.js"
 import { demoCommand } from "./DemoCommand.js"
 import { reportFailure } from "./Exit.js"
 import { describe, helpFor } from "./Help.js"
+import { withLeanFibers } from "./LeanFibers.js"
 import * as Logging from "./Logging.js"
 import { migrateCommand } from "./MigrateCommand.js"
 import { print } from "./Output.js"
 import { pruneCommand } from "./PruneCommand.js"
 import { runsCommand } from "./RunsCommand.js"
-import { sharedScheduler } from "./Scheduling.js"
 import { serveCommand } from "./ServeCommand.js"
 import { statusCommand } from "./StatusCommand.js"
 import { treeCommand } from "./TreeCommand.js"
@@ -48,4 +48,4 @@ export const run = (argv: ReadonlyArray<string>): Effect.Effect<void> =>
   Effect.suspend(() => {
     const help = helpFor(argv.slice(2), `${manifest.description}.`, commands.map(describe))
     return help === undefined ? hidingPasswords(Effect.provide(dispatch(argv), environment)) : print([help])
-  }).pipe(reportFailure, Effect.withScheduler(sharedScheduler))
+  }).pipe(reportFailure, withLeanFibers)

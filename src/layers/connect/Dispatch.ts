@@ -2,7 +2,7 @@
  * Serves Connect, gRPC and gRPC-Web on Node's own requests. Connect's server passes each message through abort signals,
  * web headers and a chain of async iterators, which cost more CPU than storing it.
  */
-import { Cause, Effect, Exit, Option, Runtime, RuntimeFlags, type Scope } from "effect"
+import { Cause, Effect, Exit, Option, Runtime, type Scope } from "effect"
 import { RequestRefused, StatusCode, statusCodeOf } from "../../domain/Errors.js"
 import { internalError } from "../../services/Defect.js"
 import { endCall } from "../http/Refusal.js"
@@ -25,8 +25,7 @@ const defect = refusal(StatusCode.Internal, internalError)
 const longestTimerMs = 2 ** 31 - 1
 
 const makeRunner = Effect.map(Effect.interruptible(Effect.runtime()), (runtime): Runner => {
-  // Effect's own metrics would count and time a fiber for each message.
-  const fork = Runtime.runFork(Runtime.disableRuntimeFlag(runtime, RuntimeFlags.RuntimeMetrics))
+  const fork = Runtime.runFork(runtime)
   return {
     fork,
     errorOf: (exit, method) => {

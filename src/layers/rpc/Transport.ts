@@ -2,7 +2,7 @@ import { HttpBody, HttpClient, type HttpClientResponse } from "@effect/platform"
 import { NodeHttpClient } from "@effect/platform-node"
 import type { FromServerEncoded } from "@effect/rpc/RpcMessage"
 import { Duration, Effect, Predicate, Redacted, Schema, type Scope, Stream } from "effect"
-import { StatusCode } from "../../domain/Errors.js"
+import { refusalCodes, StatusCode } from "../../domain/Errors.js"
 import { ndjson } from "../http/Refusal.js"
 import { heartbeatMs, type Problem, rpcPath } from "./Wire.js"
 
@@ -33,13 +33,6 @@ const idleConnectionMs = 50_000
 /** No answer came. */
 export const unavailable = (message: string): Problem => ({ code: StatusCode.Unavailable, message })
 
-/** What a proxy's refusal means. Any other status says nothing about the call. */
-const codeOfStatus: Readonly<Record<number, number>> = {
-  401: StatusCode.Unauthenticated,
-  403: StatusCode.PermissionDenied,
-  413: StatusCode.ResourceExhausted
-}
-
 /** The client checks the rest of a message against its call's schema. */
 const isAnswer = (message: unknown): message is FromServerEncoded =>
   Predicate.isTagged(message, "Pong") ||
@@ -65,7 +58,7 @@ const answers = (response: HttpClientResponse.HttpClientResponse): Stream.Stream
   if (response.headers["content-type"]?.startsWith(ndjson) === true) {
     return bytes.pipe(Stream.decodeText(), Stream.splitLines, Stream.mapEffect(parseLine))
   }
-  const code = codeOfStatus[response.status] ?? StatusCode.Unavailable
+  const code = refusalCodes[response.status] ?? StatusCode.Unavailable
   return Stream.fail({ code, message: `the run service answered HTTP ${response.status} at ${rpcPath}` })
 }
 

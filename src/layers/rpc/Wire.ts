@@ -26,7 +26,9 @@ export const failedExit = (
   const error =
     code === StatusCode.Unavailable
       ? { _tag: "Unavailable", message }
-      : { _tag: isRecord ? "RecordRejected" : "RequestRefused", code, message }
+      : code === StatusCode.Internal && !isRecord
+        ? { _tag: "VerificationFailed", message }
+        : { _tag: isRecord ? "RecordRejected" : "RequestRefused", code, message }
   return { _tag: "Exit", requestId: call.id, exit: { _tag: "Failure", cause: { _tag: "Fail", error } } }
 }
 

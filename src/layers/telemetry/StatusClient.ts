@@ -1,16 +1,12 @@
 import { HttpClientResponse } from "@effect/platform"
 import { NodeHttpClient } from "@effect/platform-node"
 import { Effect, Redacted, Schema } from "effect"
-import { RequestRefused, StatusCode, Unavailable } from "../../domain/Errors.js"
+import { refusalCodes, RequestRefused, Unavailable } from "../../domain/Errors.js"
 import { Status } from "../../services/Status.js"
 import type { Options } from "../connect/Channel.js"
 
 const deadline = "7 seconds"
 
-const refusalCodes: Readonly<Record<number, number>> = {
-  401: StatusCode.Unauthenticated,
-  403: StatusCode.PermissionDenied
-}
 const reasonOf = HttpClientResponse.schemaBodyJson(Schema.Struct({ message: Schema.String }))
 
 /** Asks a running recorder for its status. */
