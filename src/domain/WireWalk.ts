@@ -126,7 +126,7 @@ class Walk {
 }
 
 /**
- * The number of fields and list items in a message, at every depth; counting stops just past the limit. Gives nothing
+ * The number of fields and list items in a message, at every depth; counting stops soon after the limit. Gives nothing
  * for one that is nested too deeply, or that decoders may disagree on: the library overlooks a wrong wire type, and a
  * field that outruns its parent.
  */

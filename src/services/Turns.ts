@@ -1,10 +1,10 @@
 import { Effect } from "effect"
 
-/** Runs an effect when it has a turn. */
-export type Turns = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+/** Calls back when it is the caller's turn, and gives the function that ends the turn, or the wait for it. */
+export type Line = (onTurn: () => void) => () => void
 
-/** So many effects at a time, in order. Effect's semaphore wakes every waiter on each release: too slow for thousands. */
-export const makeTurns = (limit: number): Turns => {
+/** So many turns at a time, in order. Effect's semaphore wakes every waiter on each release: too slow for thousands. */
+export const makeLine = (limit: number): Line => {
   const waiting = new Set<() => void>()
   let running = 0
   const admit = () => {
@@ -15,16 +15,27 @@ export const makeTurns = (limit: number): Turns => {
       start()
     }
   }
+  return (onTurn) => {
+    waiting.add(onTurn)
+    admit()
+    return () => {
+      if (waiting.delete(onTurn)) return
+      running--
+      admit()
+    }
+  }
+}
+
+/** Runs an effect when it has a turn. */
+export type Turns = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+
+/** So many effects at a time, in order. */
+export const makeTurns = (limit: number): Turns => {
+  const line = makeLine(limit)
   return (effect) =>
     Effect.suspend(() => {
       const turn = Effect.unsafeMakeLatch()
-      const start = () => turn.unsafeOpen()
-      const ask = Effect.sync(() => (waiting.add(start), admit()))
-      const leave = Effect.sync(() => void (waiting.delete(start) || (running--, admit())))
-      return Effect.acquireUseRelease(
-        ask,
-        () => turn.whenOpen(effect),
-        () => leave
-      )
+      const ask = Effect.sync(() => line(() => turn.unsafeOpen()))
+      return Effect.acquireUseRelease(ask, () => turn.whenOpen(effect), Effect.sync)
     })
 }

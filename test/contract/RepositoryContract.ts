@@ -1,29 +1,19 @@
 import { expect, layer } from "@effect/vitest"
 import { Effect, FastCheck as fc, type Layer } from "effect"
 import { actionKey } from "../../src/domain/ActionId.js"
-import { phases, presumedPrefix } from "../../src/domain/Phase.js"
 import { recordChange, rowChange, rowDefinition } from "../../src/domain/RowEncoding.js"
 import { applyChange, initialStatus } from "../../src/domain/RowStatus.js"
 import type { ActionReader } from "../../src/services/ActionReader.js"
 import { ActionRepository } from "../../src/services/ActionRepository.js"
 import * as RunQueries from "../../src/services/RunQueries.js"
 import { epoch, freshRoot, taskRecord } from "../support/Records.js"
+import { report } from "../support/Reports.js"
 
 const insert = (repository, id, status?) => {
   const record = taskRecord(id, { status })
   return repository.insert(rowDefinition(record), recordChange(record, epoch))
 }
 const update = (repository, id, status) => repository.update(rowChange({ id, status }, epoch))
-
-const time = fc.integer({ min: 0, max: 3 }).map((seconds) => epoch + seconds * 1000)
-const report = fc.record({
-  phase: fc.constantFrom(...phases.slice(1)),
-  attempts: fc.integer({ min: 0, max: 3 }),
-  cacheStatus: fc.integer({ min: 0, max: 2 }),
-  startedAt: time,
-  endedAt: time,
-  abortReason: fc.constantFrom(undefined, "by a user", `${presumedPrefix}gone`)
-})
 
 /** What every ActionRepository promises. */
 export const repositoryContract = (name: string, repository: Layer.Layer<ActionRepository | ActionReader, unknown>) =>
@@ -79,7 +69,8 @@ export const repositoryContract = (name: string, repository: Layer.Layer<ActionR
       })
     )
 
-    it.effect("ends any sequence of reports where the domain's rule does", () =>
+    // A write that is alone in its batch takes another statement.
+    it.effect.each([100, 1])("ends any sequence of reports where the domain's rule does, %i at a time", (concurrency) =>
       Effect.gen(function* () {
         const [repository, queries, root] = [yield* ActionRepository, yield* RunQueries.RunQueries, freshRoot()]
         const sequences = fc.sample(fc.array(report, { minLength: 2, maxLength: 5, size: "max" }), {
@@ -102,7 +93,7 @@ export const repositoryContract = (name: string, repository: Layer.Layer<ActionR
             expect({ abortReason, attempts, cacheStatus, endedAt, phase, startedAt }).toEqual(expected)
             expect(durationMs).toBe(endedAt && endedAt - startedAt)
           })
-        yield* Effect.forEach(sequences, play, { concurrency: 100 })
+        yield* Effect.forEach(sequences, play, { concurrency })
       }).pipe(Effect.provide(RunQueries.layer))
     )
   })

@@ -13,6 +13,7 @@ import { HttpTraceContext } from "@effect/platform"
 import { Duration, Effect, Option, Redacted, type Scope, Stream, Tracer } from "effect"
 import * as http from "node:http"
 import * as https from "node:https"
+import { makeLine } from "../../services/Turns.js"
 import { replyBytes, send, type UnaryCall } from "./UnaryCall.js"
 
 /** Where a run service is, and how to be let in. */
@@ -47,30 +48,13 @@ export interface Channel {
   ) => Stream.Stream<A, ConnectError>
 }
 
-/** Runs tasks in order, so many at a time. Effect's semaphore wakes every waiter on each release: too slow for thousands. */
-const makeTurns = (limit: number) => {
-  const waiting: Array<() => void> = []
-  let running = 0
-  return async <A>(task: () => Promise<A>): Promise<A> => {
-    if (running < limit) running++
-    else await new Promise<void>((resolve) => waiting.push(resolve))
-    try {
-      return await task()
-    } finally {
-      const next = waiting.shift()
-      if (next) next()
-      else running--
-    }
-  }
-}
-
 /** Opens a channel on HTTP/1.1, which every ingress carries. Its connections close with the scope. */
 export const make = (options: Options): Effect.Effect<Channel, never, Scope.Scope> =>
   Effect.gen(function* () {
     const { origin, protocol } = new URL(options.url)
     const timeoutMs = Duration.toMillis(options.deadline ?? defaultDeadline)
     const clock = yield* Effect.clock
-    const inTurn = makeTurns(maxConnections)
+    const line = makeLine(maxConnections)
 
     const openAgent = (maxSockets: number) => {
       const settings = { keepAlive: true, maxSockets, timeout: idleConnectionMillis }
@@ -127,7 +111,7 @@ export const make = (options: Options): Effect.Effect<Channel, never, Scope.Scop
       Effect.async<MessageShape<Reply>, ConnectError>((resume) => {
         const stallsBefore = stalls
         let isWanted = true
-        void inTurn(async () => {
+        const call = async () => {
           if (!isWanted) return
           if (stalls !== stallsBefore) return resume(Effect.fail(noAnswer("earlier calls timed out")))
           try {
@@ -140,7 +124,8 @@ export const make = (options: Options): Effect.Effect<Channel, never, Scope.Scop
             if (timedOut) noteDeadline()
             resume(Effect.fail(timedOut ? noAnswer(error.rawMessage) : error))
           }
-        })
+        }
+        const leave: () => void = line(() => void call().then(() => leave()))
         return Effect.sync(() => void (isWanted = false))
       })
 

@@ -153,6 +153,38 @@ it.scopedLive("failures keep their codes: in the reply, and from the events prox
   })
 )
 
+it.scopedLive("an invalid event fails alone among those that a stream sends together", () =>
+  Effect.gen(function* () {
+    const { internal, runs } = yield* setUp()
+    yield* runs.record(record)
+    const requests = [1, 99, 4].map((phase) => ({
+      nonce: BigInt(phase),
+      request: { event: { id: actionId, attempt: 1, phase } }
+    }))
+    expect(outcomes(yield* exchange(internal.recordActionEventStream, requests))).toEqual([
+      [1n, 0],
+      [99n, 3],
+      [4n, 0]
+    ])
+    expect((yield* runs.get(id)).history[0].phaseTransitions.map(({ phase }) => phase)).toEqual([1, 4])
+  })
+)
+
+it.scopedLive("events are stored as they were sent, and a long message is cut", () =>
+  Effect.gen(function* () {
+    const { internal, proxy, runs } = yield* setUp()
+    yield* runs.record(record)
+    const started = Records.actionEvent(id, "RUNNING", { logContext: { primaryPodName: "pöd" } })
+    const { status } = yield* call(internal.recordActionEvents({ events: [started, { ...started, phase: 99 }] }))
+    expect(status).toMatchObject({ code: 3, message: expect.stringContaining("events[1]: phase 99") })
+    const errorInfo = { message: "x".repeat(2 * Limits.messageBytes) }
+    yield* call(proxy.record({ events: [Records.actionEvent(id, "FAILED", { errorInfo })] }))
+    const [attempt] = (yield* runs.get(id)).history
+    expect(attempt.logContext).toEqual(started.logContext)
+    expect(attempt.errorInfo.message.length).toBeLessThanOrEqual(Limits.messageBytes)
+  })
+)
+
 it.scopedLive("unknown fields of specs and events survive", () =>
   Effect.gen(function* () {
     const $unknown = [{ no: 900, wireType: WireType.Varint, data: Uint8Array.of(42) }]
