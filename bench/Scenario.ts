@@ -23,13 +23,15 @@ export interface Lab {
   readonly nodeArgs: ReadonlyArray<string>
 }
 
+/** How many times better than Flyte a figure should be, what share of its limit it should reach, or its highest value. */
+export type Target = number | { readonly shareOfLimit: number } | { readonly atMost: number }
+
 /** One measured figure. */
 export interface Figure {
   readonly name: string
   readonly unit: string
   readonly value: number
-  /** How many times better than Flyte it should be. */
-  readonly target?: number | undefined
+  readonly target?: Target | undefined
   /** Microseconds of CPU for each unit of work: the service's, Postgres's and the load generator's. */
   readonly cpu?: Readonly<Record<"service" | "database" | "generator", number>> | undefined
 }

@@ -1,4 +1,4 @@
-import type { Figure, Subject } from "./Scenario.js"
+import type { Figure, Subject, Target } from "./Scenario.js"
 import { quantile } from "./Usage.js"
 
 /** Every run's figures, by name and subject. */
@@ -19,11 +19,20 @@ const cpuOf = (figures: ReadonlyArray<Figure> = [], whose: "service" | "database
 const costOf = (figures: ReadonlyArray<Figure> | undefined) =>
   figures ? `${cpuOf(figures, "service")} + ${cpuOf(figures, "database")}` : "–"
 
+const verdictOf = (target: Target, ours: number, gain: number | undefined, limit: number | undefined): string => {
+  const verdict = (goal: string, isMet: boolean) => `${goal}, ${isMet ? "met" : "missed"}`
+  if (typeof target === "number") return gain === undefined ? "" : verdict(`${target}x`, gain >= target)
+  if ("atMost" in target) return verdict(`≤ ${rounded(target.atMost)}`, ours <= target.atMost)
+  return limit === undefined
+    ? ""
+    : verdict(`${target.shareOfLimit * 100}% of limit`, ours >= limit * target.shareOfLimit)
+}
+
 const row = (name: string, { flyte, limit, recorder = [] }: Partial<Record<Subject, Array<Figure>>>) => {
   const { cpu, target, unit = "" } = recorder[0] ?? {}
   const quotient = flyte && median(recorder) / median(flyte)
   const gain = quotient && (unit.endsWith("/s") ? quotient : 1 / quotient)
-  const verdict = gain && target ? `${target}x, ${gain >= target ? "met" : "missed"}` : ""
+  const verdict = target === undefined ? "" : verdictOf(target, median(recorder), gain, limit && median(limit))
   const cost = cpu ? `${costOf(recorder)} / ${costOf(flyte)} / ${cpuOf(recorder, "generator")}` : ""
   return [
     name,

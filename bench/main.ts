@@ -6,13 +6,14 @@ import { parseArgs } from "node:util"
 import { commandPath } from "../test/support/Recorder.js"
 import * as ApiServer from "../test/support/servers/ApiServer.js"
 import * as Postgres from "../test/support/servers/Postgres.js"
-import type { Lab, Scenario } from "./Scenario.js"
+import { freshDatabase, type Lab, type Scenario } from "./Scenario.js"
 import { backlogs } from "./scenarios/Backlog.js"
 import { events } from "./scenarios/Events.js"
 import { footprints } from "./scenarios/Footprint.js"
 import { lives } from "./scenarios/Lives.js"
 import { reads } from "./scenarios/Reads.js"
 import { watches } from "./scenarios/Watches.js"
+import { writeStreams } from "./scenarios/WriteStreams.js"
 import { type Results, table } from "./Table.js"
 
 const { values: flags } = parseArgs({
@@ -25,7 +26,7 @@ const { values: flags } = parseArgs({
   }
 })
 
-const all = [...lives, ...events, ...watches, ...reads, ...backlogs, ...footprints]
+const all = [...lives, ...writeStreams, ...events, ...watches, ...reads, ...backlogs, ...footprints]
 const chosen = all.filter(({ name }) => flags.only?.includes(name) ?? true)
 if (chosen.length < (flags.only?.length ?? 0))
   throw new Error(`--only takes: ${all.map(({ name }) => name).join(", ")}`)
@@ -51,15 +52,25 @@ const runScenario = (lab: Lab, scenario: Scenario) =>
     }
   }).pipe(Effect.scoped)
 
+/** Postgres's first use of its buffers and log files is slow, and whoever was measured first would pay for it. */
+const warm = (lab: Lab) =>
+  Effect.flatMap(freshDatabase(lab), (url) =>
+    Postgres.query(
+      url,
+      `create table filler (text text); insert into filler select repeat('x', 1000) from generate_series(1, ${lab.sized(900_000)})`
+    )
+  ).pipe(Effect.scoped)
+
 const main = Effect.gen(function* () {
   commandPath()
   const lab: Lab = {
-    postgres: yield* Postgres.start({ settings: { shared_buffers: "1GB", max_wal_size: "4GB" } }),
+    postgres: yield* Postgres.start({ settings: { shared_buffers: "1GB", min_wal_size: "1GB", max_wal_size: "4GB" } }),
     api: yield* ApiServer.start(),
     peer: flags.peer,
     sized: (count) => Math.ceil(count * Number(flags.scale)),
     nodeArgs: flags.profile ? ["--cpu-prof", `--cpu-prof-dir=${flags.profile}`] : []
   }
+  yield* warm(lab)
   const [server] = yield* Postgres.query(lab.postgres.url, "show server_version")
   const machine = `${cpus().length} × ${cpus()[0]?.model}, Node ${process.versions.node}, Postgres ${String(server?.server_version)}`
   yield* Effect.forEach(chosen, (scenario) => runScenario(lab, scenario)).pipe(

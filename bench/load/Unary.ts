@@ -92,7 +92,7 @@ export const runJobs = async (
 }
 
 /** The milliseconds that each of the calls takes, made one after another. */
-export const latencies = async (url: string, requests: ReadonlyArray<Buffer>): Promise<Array<number>> => {
+export const latencies = async (url: string, requests: Iterable<Buffer>): Promise<Array<number>> => {
   const { close, send } = await caller(url)
   const times: Array<number> = []
   for (const request of requests) {

@@ -6,7 +6,16 @@ import pg from "pg"
 import { taskActionsPath } from "../../test/support/servers/KubeClient.js"
 import { eventually } from "../../test/support/servers/Process.js"
 import * as Cluster from "../load/Cluster.js"
-import { countRows, expectCount, freshDatabase, type Lab, rate, type Scenario, startClock, startService } from "../Scenario.js"
+import {
+  countRows,
+  expectCount,
+  freshDatabase,
+  type Lab,
+  rate,
+  type Scenario,
+  startClock,
+  startService
+} from "../Scenario.js"
 import { type Shape, shapes, taskActions } from "../Workload.js"
 
 const unit = "actions/s"
@@ -76,7 +85,7 @@ const scenario = (key: string, title: string, size: number, shape: Shape, receip
             Effect.flatMap(whole, (found) => expectCount("whole rows", found, count)),
             "5 seconds"
           )
-          return [{ name, unit, target: 10, ...measured }]
+          return [{ name, unit, target: receipts ? 10 : { shareOfLimit: 0.5 }, ...measured }]
         })
 
       const limit = Effect.map(

@@ -7,7 +7,7 @@ import { call } from "../load/Unary.js"
 import { both, countRows, expectCount, freshDatabase, type Scenario, startService, timeJobs } from "../Scenario.js"
 
 /** Four events for each action, as an executor sends them: with where the logs are, and a Kubernetes event. */
-const nthEvent = (index: number) => {
+export const nthEvent = (index: number) => {
   const action = Math.floor(index / 4)
   const id = {
     project: "flytesnacks",
@@ -28,6 +28,10 @@ const nthEvent = (index: number) => {
     clusterEvents: [{ occurredAt: time, message: `Successfully assigned flyte/${podName} to node-7` }]
   }
 }
+
+/** Fails unless so many events are stored. */
+export const expectEvents = (databaseUrl: string, count: number) =>
+  Effect.flatMap(countRows(databaseUrl, "action_events"), (found) => expectCount("events", found, count))
 
 const eventsInSql = `insert into action_events (project, domain, run_name, name, attempt, phase, version, info)
   select 'p', 'd', 'r' || n / 400, 'n' || n / 4, 1, n % 4, 0, convert_to(repeat('x', 280), 'UTF8')
@@ -53,7 +57,7 @@ const scenario = (batchSize: number, callers: number, count: number): Scenario =
           Effect.gen(function* () {
             const database = yield* freshDatabase(lab)
             const { done, measured } = yield* time(yield* startService(lab, subject, database))
-            yield* expectCount("events", yield* countRows(database, "action_events"), done)
+            yield* expectEvents(database, done)
             return [{ ...figure, ...measured }]
           })
         ),

@@ -21,6 +21,8 @@ import { shapes, taskActions } from "../Workload.js"
 /** A TaskAction of about 3 KB. */
 const shape = { ...shapes.usual, specBytes: 1_600 }
 
+const memoryTarget = { atMost: 300 }
+
 const statusOf = (url: string) =>
   Process.attempt("ask for the status", async () => (await fetch(`${url}/status`)).json()).pipe(
     Effect.flatMap(Schema.decodeUnknown(Status))
@@ -49,7 +51,14 @@ const startUp: Scenario = {
           const database = yield* freshDatabase(lab)
           const started = performance.now()
           yield* startService(lab, subject, database, { namespace: Cluster.namespace })
-          return [{ name: "Start-up to ready, on an empty database", unit: "ms", value: performance.now() - started }]
+          return [
+            {
+              name: "Start-up to ready, on an empty database",
+              unit: "ms",
+              target: { atMost: 1_000 },
+              value: performance.now() - started
+            }
+          ]
         })
       )
     )
@@ -79,7 +88,7 @@ const idle = (key: string, size: number): Scenario => ({
           )
           yield* expectRows(database, "phase = 4", count)
           return [
-            { name: `${name}: peak memory`, unit: "MB", value: residentMb(pid) },
+            { name: `${name}: peak memory`, unit: "MB", target: memoryTarget, value: residentMb(pid) },
             { name: `${name}: one sweep`, unit: "s", value: (watcher?.lastSweep?.durationMs ?? NaN) / 1e3 },
             { name: `${name}: one sweep's CPU`, unit: "s", value: (cpuMicros(pid) - before) / 1e6 }
           ]
@@ -126,7 +135,12 @@ const churn: Scenario = {
         const figures: Array<Figure> = []
         for (const percent of [10, 50, 100]) {
           yield* waitFor(url, ({ reports }) => reports >= live + (2 * passing * percent) / 100)
-          figures.push({ name: `${name}: peak memory at ${percent}%`, unit: "MB", value: residentMb(pid) })
+          figures.push({
+            name: `${name}: peak memory at ${percent}%`,
+            unit: "MB",
+            target: memoryTarget,
+            value: residentMb(pid)
+          })
         }
         yield* Effect.zipRight(expectRows(database, "phase = 5", passing), expectRows(database, "phase = 4", live))
         return figures

@@ -1,6 +1,5 @@
 /** An action's life: one record and three updates. */
 import { Effect, Schema } from "effect"
-import type { ClientHttp2Session } from "node:http2"
 import { join } from "node:path"
 import { InternalRunService } from "../../src/domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { ActionRecord, ActionUpdate } from "../../src/domain/Report.js"
@@ -9,8 +8,7 @@ import { line, rpcPath } from "../../src/layers/rpc/Wire.js"
 import * as Recorder from "../../test/support/Recorder.js"
 import { temporaryDirectory } from "../../test/support/servers/Process.js"
 import * as Proxy from "../../test/support/servers/Proxy.js"
-import { idleServer, postgresAlone } from "../load/Limits.js"
-import * as Streams from "../load/Streams.js"
+import { idleServer } from "../load/Limits.js"
 import { call, latencies, post } from "../load/Unary.js"
 import {
   both,
@@ -20,21 +18,21 @@ import {
   type Scenario,
   startRecorder,
   startService,
-  timeJobs,
-  timeWork,
-  type Work
+  type Target,
+  timeJobs
 } from "../Scenario.js"
 import { quantile } from "../Usage.js"
 import { records, type Shape, shapes } from "../Workload.js"
 
-const { recordAction, recordActionStream, updateActionStatus, updateActionStatusStream } = InternalRunService.method
+const { recordAction, updateActionStatus } = InternalRunService.method
 const callers = 64
 const unit = "lives/s"
 
 /** Run before the clock starts, so that both services have their connections and their compiled code. */
 const warmUp = 1_500
 
-const livesOf = (shape: Shape, count: number) =>
+/** Each action's record and updates. */
+export const livesOf = (shape: Shape, count: number) =>
   records(shape, count).map((record) => ({
     record,
     updates: (["INITIALIZING", "RUNNING", "SUCCEEDED"] as const).map((phase) => ({
@@ -57,7 +55,8 @@ const overRpc = ({ record, updates }: Life) => [
   ...updates.map((update) => rpcCall("update", encodeUpdate(update)))
 ]
 
-const expectFinished = (databaseUrl: string, count: number) =>
+/** Fails unless so many lives have ended as they should. */
+export const expectFinished = (databaseUrl: string, count: number) =>
   Effect.flatMap(countRows(databaseUrl, "actions where phase = 5 and attempts = 1 and ended_at is not null"), (found) =>
     expectCount("finished rows", found, count)
   )
@@ -66,7 +65,7 @@ const unary = (
   key: string,
   name: string,
   options: {
-    target?: number
+    target?: Target
     shape?: Shape
     count?: number
     delayMillis?: number
@@ -78,9 +77,10 @@ const unary = (
   prepare: (lab) =>
     Effect.sync(() => {
       const { count = 24_000, delayMillis, encode = overConnect, shape = shapes.usual, target } = options
-      const jobs = livesOf(shape, warmUp + lab.sized(count)).map(encode)
+      const lives = livesOf(shape, warmUp + lab.sized(count))
+      const jobs = lives.map(encode)
       const proxy = Proxy.start(lab.postgres.port, { delayMillis })
-      const measures = both((subject) =>
+      const measure = (subject: "recorder" | "flyte", calls = jobs) =>
         Effect.gen(function* () {
           const database = yield* freshDatabase(lab)
           const service = yield* startService(
@@ -88,12 +88,12 @@ const unary = (
             subject,
             delayMillis ? (yield* proxy).through(database) : database
           )
-          const { done, measured } = yield* timeJobs(lab, service, callers, jobs)
+          const { done, measured } = yield* timeJobs(lab, service, callers, calls)
           yield* expectFinished(database, done)
           return [{ name, unit, target, ...measured }]
         })
-      )
-      if (encode === overRpc) return { recorder: measures.recorder }
+      const measures = both(measure)
+      if (encode === overRpc) return { recorder: measures.recorder, limit: measure("recorder", lives.map(overConnect)) }
       if (shape !== shapes.usual || options.peerIdleConnections) return measures
       // With the database away, no call can take less than one round trip to it.
       const limit = Effect.gen(function* () {
@@ -106,83 +106,6 @@ const unary = (
       return { ...measures, limit }
     })
 })
-
-/** The records that one stream has in flight. A life's updates are sent when its record is acknowledged. */
-const streamWindow = 256
-
-type StreamedLife = { readonly record: Buffer; readonly updates: Buffer }
-
-/** One stream of each kind. It starts the lives that `take` gives, until that gives none. */
-const lane = (connection: ClientHttp2Session, take: (count: number) => ReadonlyArray<StreamedLife>) =>
-  new Promise<void>((resolve, reject) => {
-    const unrecorded: Array<StreamedLife> = []
-    let [started, updated] = [0, 0]
-    const send = () => {
-      const lives = take(Math.floor(updated / 3) + streamWindow - started)
-      started += lives.length
-      unrecorded.push(...lives)
-      if (lives.length > 0) recordStream.write(Buffer.concat(lives.map(({ record }) => record)))
-      else if (updated === started * 3) resolve()
-    }
-    const onRecorded = ({ length }: Array<Buffer>) =>
-      updateStream.write(Buffer.concat(unrecorded.splice(0, length).map(({ updates }) => updates)))
-    const onUpdated = ({ length }: Array<Buffer>) => {
-      updated += length
-      send()
-    }
-    const recordStream = Streams.open(connection, recordActionStream, onRecorded, reject)
-    const updateStream = Streams.open(connection, updateActionStatusStream, onUpdated, reject)
-    send()
-  })
-
-const overStreams =
-  (connections: ReadonlyArray<ClientHttp2Session>): Work<StreamedLife> =>
-  async (lives, millis) => {
-    const deadline = performance.now() + millis
-    let started = 0
-    const take = (count: number) =>
-      performance.now() < deadline ? lives.slice(started, (started = Math.min(lives.length, started + count))) : []
-    await Promise.all(connections.map((connection) => lane(connection, take)))
-    return started
-  }
-
-const lifeInSql = [
-  `insert into actions (project, domain, run_name, name, action_spec)
-   select 'p', 'd', 'r' || $1::int, 'n' || n, convert_to(repeat('x', 900), 'UTF8') from generate_series($1::int, $2::int) n`,
-  ...[3, 4, 5].map(
-    (phase) => `update actions set phase = ${phase}, updated_at = now()
-      where (project, domain, run_name) = ('p', 'd', 'r' || $1::int) and $2::int > 0`
-  )
-]
-
-const streams: Scenario = {
-  name: "streams",
-  prepare: (lab) =>
-    Effect.sync(() => {
-      const name = "Lives over 4 streams of each kind"
-      const lives = livesOf(shapes.usual, lab.sized(80_000)).map(({ record, updates }) => ({
-        record: Streams.envelope(recordActionStream, { request: recordRequest(record) }),
-        updates: Buffer.concat(
-          updates.map((update, nonce) =>
-            Streams.envelope(updateActionStatusStream, { request: updateRequest(update), nonce: BigInt(nonce) })
-          )
-        )
-      }))
-      return {
-        ...both((subject) =>
-          Effect.gen(function* () {
-            const database = yield* freshDatabase(lab)
-            const { pid, url } = yield* startService(lab, subject, database)
-            const connections = yield* Effect.replicateEffect(Streams.session(url), 4)
-            const { done, measured } = yield* timeWork(lab, pid, overStreams(connections), lives)
-            yield* expectFinished(database, done)
-            return [{ name, unit, target: 10, ...measured }]
-          })
-        ),
-        limit: Effect.map(postgresAlone(lab, lives.length, 200, lifeInSql), (value) => [{ name, unit, value }])
-      }
-    })
-}
 
 const oneCaller: Scenario = {
   name: "one-caller",
@@ -235,7 +158,7 @@ const embedded: Scenario = {
   name: "embedded",
   prepare: (lab) =>
     Effect.sync(() => {
-      const jobs = livesOf(shapes.usual, warmUp + lab.sized(3_000)).map(overConnect)
+      const jobs = livesOf(shapes.usual, warmUp + lab.sized(16_000)).map(overConnect)
       const recorder = Effect.gen(function* () {
         const folder = join(yield* temporaryDirectory("bench"), "data")
         const { done, measured } = yield* Effect.scoped(
@@ -256,16 +179,18 @@ export const lives: ReadonlyArray<Scenario> = [
   unary("unary-large", "Lives, 64 callers: one run, 20 KB specs", {
     target: 2,
     shape: shapes["one run, 20 KB specs"],
-    count: 2_000
+    count: 10_000
   }),
   unary("unary-distinct", "Lives, 64 callers: runs of one, every spec new", {
     target: 2,
     shape: shapes["runs of one, every spec new"],
-    count: 6_000
+    count: 16_000
   }),
   unary("distant", "Lives, 64 callers, database 4 ms away", { target: 10, delayMillis: 2 }),
-  unary("rpc", "Lives, 64 callers, over @effect/rpc", { encode: overRpc }),
-  streams,
+  unary("rpc", "Lives, 64 callers, over @effect/rpc; the limit is Connect", {
+    encode: overRpc,
+    target: { shareOfLimit: 0.8 }
+  }),
   oneCaller,
   embedded
 ]

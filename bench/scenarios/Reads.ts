@@ -1,41 +1,52 @@
 /** Every unary read, on a table of a million actions with a run of 50,000. */
 import { fromBinary, type MessageInitShape } from "@bufbuild/protobuf"
 import { PgClient } from "@effect/sql-pg"
-import { Array as Arr, Effect, Redacted } from "effect"
+import { Effect, Redacted } from "effect"
 import { actionIdentifier, runIdentifier } from "../../src/domain/Identifiers.js"
 import {
   Filter_Function,
   type ListRequestSchema,
   Sort_Direction
 } from "../../src/domain/idl/flyteidl2/common/list_pb.js"
+import { InternalRunService } from "../../src/domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { RunService } from "../../src/domain/idl/flyteidl2/workflow/run_service_pb.js"
+import { timestampOf } from "../../src/domain/Time.js"
 import { query } from "../../test/support/servers/Postgres.js"
-import { call, caller, latencies } from "../load/Unary.js"
+import { envelope } from "../load/Streams.js"
+import { call, caller, latencies, pathOf, post } from "../load/Unary.js"
 import { largeRun, load } from "../reads/Dataset.js"
 import { expectCount, freshDatabase, type Lab, type Scenario, startService } from "../Scenario.js"
 import { quantile } from "../Usage.js"
+import { nthEvent } from "./Events.js"
 
-const { getActionDataURIs, getActionDetails, getRunDetails, listActions, listRuns } = RunService.method
+const { getActionDataURIs, getActionDetails, getActionLogContext, getRunDetails, listActions, listRuns, watchGroups } =
+  RunService.method
 type ListRequest = Omit<MessageInitShape<typeof ListRequestSchema>, "$typeName">
 
 const pageSize = 50
 const newestFirst = { sortByFields: [{ key: "created_at", direction: Sort_Direction.DESCENDING }] }
 const equal = (field: string, value: string) => ({ field, function: Filter_Function.EQUAL, values: [value] })
 
-const runs = (request: ListRequest) =>
-  call(listRuns, {
-    request,
-    scopeBy: { case: "projectId", value: { name: largeRun.project, domain: largeRun.domain } }
-  })
+const project = { case: "projectId", value: { name: largeRun.project, domain: largeRun.domain } } as const
+const runs = (request: ListRequest) => call(listRuns, { request, scopeBy: project })
 const actions = (request: ListRequest) => call(listActions, { request, runId: runIdentifier(largeRun) })
+
+const ask = (url: string, request: Buffer) =>
+  Effect.tryPromise(async () => {
+    const { close, send } = await caller(url)
+    return send(request).finally(close)
+  })
+
+/** The request for this long, and at least five times. */
+function* repeated(request: Buffer, millis: number) {
+  for (let count = 0, end = performance.now() + millis; count < 5 || performance.now() < end; count++) yield request
+}
 
 /** The two replies have the same fields: a list, and then a token. */
 const pageOf = (url: string, request: Buffer) =>
-  Effect.tryPromise(async () => {
-    const { close, send } = await caller(url)
-    const reply = await send(request).finally(close)
-    return request.includes("ListRuns") ? fromBinary(listRuns.output, reply) : fromBinary(listActions.output, reply)
-  })
+  Effect.map(ask(url, request), (reply) =>
+    request.includes("ListRuns") ? fromBinary(listRuns.output, reply) : fromBinary(listActions.output, reply)
+  )
 
 /** The request for the page after this many rows, reached as a client would reach it. */
 const deep = (url: string, list: typeof runs, rows: number) =>
@@ -85,18 +96,31 @@ const prepareService = (lab: Lab, subject: "recorder" | "flyte") =>
       const page = yield* pageOf(url, request)
       yield* expectCount(name, ("runs" in page ? page.runs : page.actions).length, pageSize)
     }
-    const actionId = actionIdentifier({ ...largeRun, name: "a101" })
+    const actionId = actionIdentifier({ ...largeRun, name: "a102" })
+    const event = { ...nthEvent(3), id: actionId }
+    yield* ask(url, call(InternalRunService.method.recordActionEvents, { events: [event] }))
+    const groups = post(
+      pathOf(watchGroups),
+      "application/connect+proto",
+      envelope(watchGroups, { scopeBy: project, endDate: timestampOf(Date.UTC(2100, 0)) })
+    )
+    // What a right reply holds.
     const gets = [
-      { name: "GetActionDetails", target: 2, request: call(getActionDetails, { actionId }) },
-      { name: "GetRunDetails", target: 2, request: call(getRunDetails, { runId: runIdentifier(largeRun) }) },
-      ...(subject === "flyte" ? [] : [{ name: "GetActionDataURIs", request: call(getActionDataURIs, { actionId }) }])
-    ]
+      { name: "GetActionDetails", holds: "a102", request: call(getActionDetails, { actionId }) },
+      { name: "GetRunDetails", holds: "large", request: call(getRunDetails, { runId: runIdentifier(largeRun) }) },
+      { name: "GetActionLogContext", holds: "primary", request: call(getActionLogContext, { actionId, attempt: 1 }) },
+      { name: "GetActionDataURIs", holds: "outputs.pb", request: call(getActionDataURIs, { actionId }) },
+      { name: "WatchGroups: first answer", holds: "example.task7", request: groups }
+    ].map((get) => ({ ...get, target: 2 }))
+    for (const { holds, name, request } of gets) {
+      yield* expectCount(`right replies to ${name}`, Number((yield* ask(url, request)).includes(holds)), 1)
+    }
 
-    /** The median of 200 calls after as many to warm up, or of 5 if they are slow. */
+    /** The median over half a second, after a second to warm up. */
     const time = (request: Buffer) =>
       Effect.tryPromise(async () => {
-        const count = quantile(await latencies(url, Arr.replicate(request, 3)), 0.5) > 20 ? 5 : 200
-        return quantile((await latencies(url, Arr.replicate(request, count * 2))).slice(count), 0.5)
+        await latencies(url, repeated(request, 1_000))
+        return quantile(await latencies(url, repeated(request, 500)), 0.5)
       })
     return Effect.forEach([...lists, ...gets], ({ request, ...figure }) =>
       Effect.map(time(request), (value) => ({ ...figure, unit: "ms", value }))

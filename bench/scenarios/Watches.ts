@@ -120,7 +120,7 @@ const tree = (key: string, size: number): Scenario => ({
           // Flyte's stream fails on a child that is older than its parent.
           for (const run of runs) yield* Effect.zipRight(recordAll(url, run.slice(0, 1)), recordAll(url, run.slice(1)))
           yield* query(database, "vacuum analyze")
-          yield* readTree(url, Arr.unsafeGet(runs[0], 0))
+          yield* Effect.replicateEffect(readTree(url, Arr.unsafeGet(runs[0], 0)), 3)
           const arrivals = yield* readTree(url, Arr.unsafeGet(runs[1], 0))
 
           const names = new Set<string | undefined>()

@@ -20,8 +20,8 @@ import { Limits } from "./Limits.js"
 import { isFailure, isTerminal, phaseNumber, phaseOf } from "./Phase.js"
 import type { ActionRecord, ActionUpdate, StatusReport } from "./Report.js"
 import type { EventRow, RowChange, RowDefinition } from "./Rows.js"
-import { type EncodedTask, encodeTask } from "./SharedTasks.js"
-import { storedSpec } from "./SpecDigest.js"
+import { encodeTask } from "./SharedTasks.js"
+import { type StoredSpec, storedSpec } from "./SpecDigest.js"
 import { cutMessage, storable, validName } from "./Text.js"
 import { millisOf, timestampOf } from "./Time.js"
 import { withField, withNumber } from "./WireFields.js"
@@ -31,32 +31,43 @@ export const reportedEventVersion = Limits.integer
 
 const column = (text: string | undefined): string | undefined => (text ? validName(text) : undefined)
 
-/** A task is the largest part of a record, and is put in as the bytes that it already has. */
-const encodeActionSpec = ({ group, id, inputUri, parent, spec }: ActionRecord, task: EncodedTask | undefined) => {
-  const head = create(ActionSpecSchema, {
+/** A record's spec, as far as it is encoded already. */
+interface Encoded {
+  readonly record: ActionRecord
+  readonly task: Uint8Array | undefined
+  readonly stored: StoredSpec | undefined
+}
+
+const encodeSpec = (record: ActionRecord): Encoded => {
+  const { spec } = record
+  const task = spec.case === "task" ? encodeTask(spec.value) : undefined
+  const trace = spec.case === "trace" ? spec.value.spec : undefined
+  return { record, task: task?.bytes, stored: trace ? storedSpec(TraceSpecSchema, trace) : task?.spec }
+}
+
+/** A task is left out here. It is the largest part of a record, and is put in as the bytes that it already has. */
+const actionSpecOf = ({ record: { group, id, inputUri, parent, spec }, task }: Encoded) =>
+  create(ActionSpecSchema, {
     actionId: actionIdentifier(id),
     parentActionName: parent || undefined,
     inputUri,
-    group
+    group,
+    spec: task ? undefined : spec
   })
-  return task
-    ? withField(toBinary(ActionSpecSchema, head), ActionSpecSchema.field.task, task.bytes)
-    : toBinary(ActionSpecSchema, { ...head, spec })
-}
 
-/** The columns that a valid record gives a new row, filled as Flyte fills them. */
-export const rowDefinition = (record: ActionRecord): RowDefinition => {
-  const { labels, spec, subject } = record
-  const task = spec.case === "task" ? spec.value : undefined
-  const name = column(spec.case === "task" ? spec.value.id?.name : spec.value.name)
-  const encoded = task && encodeTask(task)
-  const stored = spec.case === "trace" ? spec.value.spec && storedSpec(TraceSpecSchema, spec.value.spec) : encoded?.spec
-  const info = create(RunInfoSchema, {
+const runInfoOf = ({ record: { inputUri, spec }, stored }: Encoded) =>
+  create(RunInfoSchema, {
     taskSpecDigest: stored?.digest,
-    inputsUri: record.inputUri,
+    inputsUri: inputUri,
     outputsUri: spec.case === "trace" ? spec.value.outputs?.outputUri : undefined,
     condition: spec.case === "condition" ? spec.value : undefined
   })
+
+const definitionOf = (encoded: Encoded, actionSpec: Uint8Array, detailedInfo: Uint8Array): RowDefinition => {
+  const { record } = encoded
+  const { labels, spec, subject } = record
+  const task = spec.case === "task" ? spec.value : undefined
+  const name = column(spec.case === "task" ? spec.value.id?.name : spec.value.name)
   return {
     parent: record.parent || undefined,
     group: record.group ? storable(record.group) : undefined,
@@ -71,14 +82,24 @@ export const rowDefinition = (record: ActionRecord): RowDefinition => {
     environment: column(task?.spec?.environment?.name),
     createdBySubject: subject || undefined,
     createdBy: subject ? toBinary(EnrichedIdentitySchema, userIdentity(subject)) : undefined,
-    actionSpec: encodeActionSpec(record, encoded),
-    detailedInfo: toBinary(RunInfoSchema, info),
+    actionSpec: encoded.task ? withField(actionSpec, ActionSpecSchema.field.task, encoded.task) : actionSpec,
+    detailedInfo,
     runSpec:
       labels && Object.keys(labels).length > 0
         ? toBinary(RunSpecSchema, create(RunSpecSchema, { labels: { values: labels } }))
         : undefined,
-    spec: stored
+    spec: encoded.stored
   }
+}
+
+/** The columns that valid records give their new rows, filled as Flyte fills them. */
+export const rowDefinitions = (records: ReadonlyArray<ActionRecord>): Array<RowDefinition> => {
+  const encoded = records.map(encodeSpec)
+  const actionSpecs = encodeAll(ActionSpecSchema, encoded.map(actionSpecOf))
+  const infos = encodeAll(RunInfoSchema, encoded.map(runInfoOf))
+  return encoded.map((each, index) =>
+    definitionOf(each, Arr.unsafeGet(actionSpecs, index), Arr.unsafeGet(infos, index))
+  )
 }
 
 const withMessageCut = (event: ActionEvent): ActionEvent =>

@@ -13,7 +13,7 @@ export const taskCacheLimits = { max: 2_500, maxSize: 4_000_000 } as const
 const recursionLimit = 98
 
 /** What the tables hold of a task. */
-export interface EncodedTask {
+interface EncodedTask {
   /** The `TaskAction` message. */
   readonly bytes: Uint8Array
   readonly spec: StoredSpec | undefined

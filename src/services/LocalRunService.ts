@@ -1,19 +1,18 @@
-import { Clock, Effect, Either, Exit, identity, Layer } from "effect"
+import { Array as Arr, Clock, Effect, Either, Exit, identity, Layer } from "effect"
 import type { ActionId } from "../domain/ActionId.js"
 import type { EncodedEvent, EventHead } from "../domain/EncodedEvents.js"
-import {
-  type ActionError,
-  invalidArgument,
-  limitExceeded,
-  type RecordError,
-  RecordRejected,
-  StatusCode
-} from "../domain/Errors.js"
+import { invalidArgument, limitExceeded, RecordRejected, StatusCode } from "../domain/Errors.js"
 import type { ActionEvent } from "../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { Limits } from "../domain/Limits.js"
-import type { ActionRecord, ActionUpdate } from "../domain/Report.js"
-import { encodeEvents, eventRow, recordChange, rowChange, rowDefinition } from "../domain/RowEncoding.js"
-import { actionIdProblem, eventProblem, recordProblem, sourceProblem, updateProblem } from "../domain/Validation.js"
+import { encodeEvents, eventRow, recordChange, rowChange, rowDefinitions } from "../domain/RowEncoding.js"
+import {
+  actionIdProblem,
+  eventProblem,
+  type Problem,
+  recordProblem,
+  sourceProblem,
+  updateProblem
+} from "../domain/Validation.js"
 import type { ActionReader } from "./ActionReader.js"
 import { ActionRepository } from "./ActionRepository.js"
 import { batchable, type ForMany, forValid, oneByOne } from "./Batching.js"
@@ -26,51 +25,49 @@ const namedProblems = 5
 
 const invalidRecord = (message: string) => new RecordRejected({ code: StatusCode.InvalidArgument, message })
 
-/** A write: each request is checked and encoded, and the valid ones are stored. */
-const write = <Request, Row, E>(
-  encode: (request: Request, now: number) => Either.Either<Row, E>,
-  store: ForMany<Row, unknown, E>
-) =>
-  batchable((requests: ReadonlyArray<Request>) =>
+/** A write, which stores the requests that are valid. */
+const write = <Request, E, Invalid>(
+  problemOf: (request: Request) => Problem,
+  refuse: (problem: string) => Invalid,
+  store: (now: number) => ForMany<Request, unknown, E>
+) => {
+  const check = (request: Request): Either.Either<Request, Invalid> => {
+    const problem = problemOf(request)
+    return problem === undefined ? Either.right(request) : Either.left(refuse(problem))
+  }
+  const withoutValue = (outcome: Exit.Exit<unknown, E | Invalid>): Exit.Exit<void, E | Invalid> =>
+    Exit.isSuccess(outcome) ? Exit.void : outcome
+  return batchable((requests: ReadonlyArray<Request>) =>
     Clock.currentTimeMillis.pipe(
-      Effect.flatMap((now) =>
-        forValid(
-          store,
-          requests.map((request) => encode(request, now))
-        )
-      ),
-      Effect.map(withoutValues)
+      Effect.flatMap((now) => forValid(store(now), requests.map(check))),
+      Effect.map((outcomes) => outcomes.map(withoutValue))
     )
   )
-
-const withoutValues = <E>(outcomes: ReadonlyArray<Exit.Exit<unknown, E>>) =>
-  outcomes.map((outcome): Exit.Exit<void, E> => (Exit.isSuccess(outcome) ? Exit.void : outcome))
-
-const encodeRecord = (request: ActionRecord, now: number) => {
-  const problem = recordProblem(request)
-  return problem === undefined
-    ? Either.right({ definition: rowDefinition(request), change: recordChange(request, now) })
-    : Either.left<RecordError>(invalidRecord(problem))
-}
-
-const encodeUpdate = (request: ActionUpdate, now: number) => {
-  const problem = updateProblem(request)
-  return problem === undefined
-    ? Either.right(rowChange(request, now))
-    : Either.left<ActionError>(invalidArgument(problem))
 }
 
 const make = Effect.gen(function* () {
   const repository = yield* ActionRepository
   const { get, getRun, list, watch } = yield* Queries.RunQueries
 
-  const record = write(
-    encodeRecord,
+  const insertMany =
     repository.insert.forMany ?? oneByOne(({ change, definition }) => repository.insert(definition, change))
+  const updateMany = coalescing(repository.update.forMany ?? oneByOne((change) => repository.update(change)))
+
+  const record = write(
+    recordProblem,
+    invalidRecord,
+    (now) => (records) =>
+      insertMany(
+        Arr.zipWith(records, rowDefinitions(records), (record, definition) => ({
+          definition,
+          change: recordChange(record, now)
+        }))
+      )
   )
   const update = write(
-    encodeUpdate,
-    coalescing(repository.update.forMany ?? oneByOne((change) => repository.update(change)))
+    updateProblem,
+    invalidArgument,
+    (now) => (updates) => updateMany(updates.map((update) => rowChange(update, now)))
   )
 
   const storeEvents = <Event>(

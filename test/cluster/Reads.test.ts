@@ -1,6 +1,8 @@
+import { PgClient } from "@effect/sql-pg"
 import { expect, it } from "@effect/vitest"
 import { Context, Effect, Fiber, Layer, Redacted, Schedule, Stream } from "effect"
 import { planOf } from "../../src/domain/ListPlan.js"
+import { layerFromSqlClient } from "../../src/layers/postgres/Database.js"
 import { listSql } from "../../src/layers/postgres/ListSql.js"
 import * as Pools from "../../src/layers/postgres/Pools.js"
 import * as PostgresRepository from "../../src/layers/postgres/PostgresRepository.js"
@@ -17,10 +19,10 @@ const database = Layer.unwrapScoped(Effect.map(freshDatabase, (url) => Pools.lay
 
 readContract("Postgres", Layer.provide(PostgresRepository.layer, database))
 
-const connect = (url) =>
+const connect = (url, database = Pools.layer({ url: Redacted.make(url) })) =>
   LocalRunService.layer.pipe(
     Layer.provide(PostgresRepository.layer),
-    Layer.provide(Pools.layer({ url: Redacted.make(url) })),
+    Layer.provide(database),
     Layer.build,
     Effect.map(Context.get(RunService))
   )
@@ -67,6 +69,40 @@ it.scopedLive("records and gets beside 24 slow lists, and cancels them when thei
     expect((yield* runs.get(actionId())).phase).toBe("RUNNING")
     yield* Fiber.interrupt(lists)
     yield* sleeping(0)
+  })
+)
+
+it.scopedLive.each([
+  ["its own pools", (url) => Pools.layer({ url: Redacted.make(url) })],
+  ["an application's client", (url) => Layer.provide(layerFromSqlClient, PgClient.layer({ url: Redacted.make(url) }))]
+])("on %s, the server holds a list to its time limit", ([, database]) =>
+  Effect.gen(function* () {
+    const url = yield* freshDatabase
+    const runs = yield* connect(url, database(url))
+    yield* runs.record(taskRecord(actionId(), { labels: { limit: "10s" } }))
+    yield* Postgres.query(
+      url,
+      `create or replace function flyte_recorder_run_label(spec bytea, wanted bytea) returns text
+      language sql as $$ select current_setting('statement_timeout') $$`
+    )
+    const list = runs.list({ of: "runs", filters: [{ field: "labels.limit", function: "EQUAL", values: ["10s"] }] })
+    const pages = yield* Effect.replicateEffect(list, 10, { concurrency: "unbounded" })
+    expect(pages.map(({ actions }) => actions.length)).toEqual(Array(10).fill(1))
+  })
+)
+
+it.scopedLive("nobody listens for notifications until a stream is open", () =>
+  Effect.gen(function* () {
+    const url = yield* freshDatabase
+    const runs = yield* connect(url)
+    const listeners = Postgres.query(
+      url,
+      "select from pg_stat_activity where datname = current_database() and query like 'LISTEN%'"
+    )
+    yield* runs.record(taskRecord(actionId()))
+    expect(yield* listeners).toHaveLength(0)
+    yield* Effect.flatten(Stream.toPull(runs.watch(actionId())))
+    yield* eventually(Effect.filterOrFail(listeners, ({ length }) => length === 1))
   })
 )
 

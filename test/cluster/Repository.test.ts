@@ -9,6 +9,7 @@ import { buildIndexes } from "../../src/layers/postgres/Migrations.js"
 import * as Pools from "../../src/layers/postgres/Pools.js"
 import * as PostgresRepository from "../../src/layers/postgres/PostgresRepository.js"
 import { readIndexes } from "../../src/layers/postgres/ReadSchema.js"
+import { ActionRepository } from "../../src/services/ActionRepository.js"
 import * as LocalRunService from "../../src/services/LocalRunService.js"
 import { RunService } from "../../src/services/RunService.js"
 import { collectLogs } from "../support/Logs.js"
@@ -79,6 +80,15 @@ describe("batches", () => {
     expect((yield* runs.get(actionId())).phase).toBe("SUCCEEDED")
   })
 
+  test("a lone update leaves a held row alone, and the row after a missing one", function* (url) {
+    const [runs, other] = [yield* open(url), yield* connect(url)]
+    yield* together([actionId("n1"), actionId("n2")], (id) => runs.record(taskRecord(id)))
+    yield* other.run("begin; select from actions where name = 'n1' for update")
+    expect(yield* outcome(runs.update(running(actionId("n0"))))).toBe("ActionNotFound")
+    expect(yield* outcome(runs.update(running(actionId("n1"))))).toBe("Unavailable")
+    expect(yield* query(url, "select distinct phase from actions")).toEqual([{ phase: 1 }])
+  })
+
   test("replicas that race over the same actions in opposite orders agree, and never deadlock", function* (url) {
     const replicas = yield* together([0, 1, 2], () => open(url))
     for (let round = 0; round < 5; round++) {
@@ -136,6 +146,23 @@ describe("batches", () => {
       "run_updates flytesnacks/development/run1",
       "action_updates flytesnacks/development/run1/n1"
     ])
+  })
+
+  test("a listener hears each commit once: its own process's at once, and another's by NOTIFY", function* (url) {
+    const database = Layer.succeedContext(yield* Layer.build(Pools.layer({ url: Redacted.make(url) })))
+    const [sibling, stranger] = [yield* open(url, database), yield* open(url)]
+    const repository = Context.get(
+      yield* Layer.build(Layer.provide(PostgresRepository.layer, database)),
+      ActionRepository
+    )
+    const heard = []
+    yield* repository.listen((id) => heard.push(id?.name))
+    const hears = (...names) => eventually(Effect.try(() => expect(heard).toEqual(names)))
+    yield* hears(undefined)
+    yield* sibling.record(taskRecord(actionId("own")))
+    expect(heard).toEqual([undefined, "own"])
+    yield* stranger.record(taskRecord(actionId("foreign")))
+    yield* hears(undefined, "own", "foreign")
   })
 
   test("a direct connection prepares the statements that are marked for it", function* (url) {

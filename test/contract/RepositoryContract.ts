@@ -1,7 +1,7 @@
 import { expect, layer } from "@effect/vitest"
 import { Effect, FastCheck as fc, type Layer } from "effect"
 import { actionKey } from "../../src/domain/ActionId.js"
-import { recordChange, rowChange, rowDefinition } from "../../src/domain/RowEncoding.js"
+import { recordChange, rowChange, rowDefinitions } from "../../src/domain/RowEncoding.js"
 import { applyChange, initialStatus } from "../../src/domain/RowStatus.js"
 import type { ActionReader } from "../../src/services/ActionReader.js"
 import { ActionRepository } from "../../src/services/ActionRepository.js"
@@ -11,7 +11,7 @@ import { report } from "../support/Reports.js"
 
 const insert = (repository, id, status?) => {
   const record = taskRecord(id, { status })
-  return repository.insert(rowDefinition(record), recordChange(record, epoch))
+  return repository.insert(rowDefinitions([record])[0], recordChange(record, epoch))
 }
 const update = (repository, id, status) => repository.update(rowChange({ id, status }, epoch))
 

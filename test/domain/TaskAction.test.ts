@@ -1,7 +1,7 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf"
 import { expect, it } from "@effect/vitest"
 import { Either, FastCheck, Predicate } from "effect"
-import { recordChange, rowDefinition } from "../../src/domain/RowEncoding.js"
+import { recordChange, rowDefinitions } from "../../src/domain/RowEncoding.js"
 import { asDeleted, decodeTaskAction } from "../../src/domain/TaskAction.js"
 import { hasReadableSpec, recordOf } from "../../src/domain/TaskActionRecord.js"
 import { TaskTemplateSchema } from "../../src/domain/idl/flyteidl2/core/tasks_pb.js"
@@ -98,7 +98,9 @@ it.prop(
     const action = Either.getOrThrow(decoded)
     const record = recordOf(asDeleted(action, 0))
     expect(recordProblem({ ...record, origin: { source: "s", name: action.name, uid: action.uid } })).toBeUndefined()
-    const texts = Object.values({ ...rowDefinition(record), ...recordChange(record, 0) }).filter(Predicate.isString)
+    const texts = Object.values({ ...rowDefinitions([record])[0], ...recordChange(record, 0) }).filter(
+      Predicate.isString
+    )
     expect(texts.filter((text) => text.includes("\0") || !text.isWellFormed())).toEqual([])
   },
   { fastCheck: { seed: 1, numRuns: 5_000 } }

@@ -1,6 +1,6 @@
 import { Either } from "effect"
 import { phaseNumber } from "../../src/domain/Phase.js"
-import { rowDefinition } from "../../src/domain/RowEncoding.js"
+import { rowDefinitions } from "../../src/domain/RowEncoding.js"
 import type { RowDefinition, RowStatus } from "../../src/domain/Rows.js"
 import { decodeTaskAction } from "../../src/domain/TaskAction.js"
 import { recordOf } from "../../src/domain/TaskActionRecord.js"
@@ -29,7 +29,7 @@ export const makeFlyteWriter = (world: World, { history, state, tables }: Databa
 
   const insert = (action: Action, object: StoredObject) => {
     if (!getsThrough() || action.row !== undefined) return
-    const definition = rowDefinition(recordOf(Either.getOrThrow(decodeTaskAction(object))))
+    const [definition] = rowDefinitions([recordOf(Either.getOrThrow(decodeTaskAction(object)))])
     const unset = { endedAt: undefined, abortReason: undefined }
     store(action, definition, { ...unset, phase: "QUEUED", attempts: 1, cacheStatus: 0, startedAt: time.now })
   }
