@@ -104,13 +104,15 @@ const prepareService = (lab: Lab, subject: "recorder" | "flyte") =>
       "application/connect+proto",
       envelope(watchGroups, { scopeBy: project, endDate: timestampOf(Date.UTC(2100, 0)) })
     )
+    // Flyte looks for the task's name in the spec, which here has none, and falls back to the root's.
+    const group = subject === "flyte" ? "a0" : "example.task7"
     // What a right reply holds.
     const gets = [
       { name: "GetActionDetails", holds: "a102", request: call(getActionDetails, { actionId }) },
       { name: "GetRunDetails", holds: "large", request: call(getRunDetails, { runId: runIdentifier(largeRun) }) },
       { name: "GetActionLogContext", holds: "primary", request: call(getActionLogContext, { actionId, attempt: 1 }) },
       { name: "GetActionDataURIs", holds: "outputs.pb", request: call(getActionDataURIs, { actionId }) },
-      { name: "WatchGroups: first answer", holds: "example.task7", request: groups }
+      { name: "WatchGroups: first answer", holds: group, request: groups }
     ].map((get) => ({ ...get, target: 2 }))
     for (const { holds, name, request } of gets) {
       yield* expectCount(`right replies to ${name}`, Number((yield* ask(url, request)).includes(holds)), 1)

@@ -16,9 +16,10 @@ const deepest = 200
 
 const [quote, backslash, comma, openBrace, openBracket] = Buffer.from('"\\,{[')
 
-/** Whether JSON text holds more than `valuesPerRequest` values. */
-export const isDenseJson = (text: Uint8Array): boolean => {
-  if (text.length <= harmlessBytes) return false
+/** Roughly what a decoded value holds, beside its own bytes. */
+const bytesPerValue = 64
+
+const countJsonValues = (text: Uint8Array): number => {
   let values = 0
   let inString = false
   for (let at = 0; at < text.length && values <= valuesPerRequest; at++) {
@@ -27,7 +28,17 @@ export const isDenseJson = (text: Uint8Array): boolean => {
     else if (inString && byte === backslash) at++
     else if (!inString && (byte === comma || byte === openBrace || byte === openBracket)) values++
   }
-  return values > valuesPerRequest
+  return values
+}
+
+/** Whether JSON text holds more than `valuesPerRequest` values. */
+export const isDenseJson = (text: Uint8Array): boolean =>
+  text.length > harmlessBytes && countJsonValues(text) > valuesPerRequest
+
+/** Roughly the memory that a message holds once it is decoded. */
+export const decodedBytes = (format: DescMessage | "json", message: Uint8Array): number => {
+  const values = format === "json" ? countJsonValues(message) : countValues(format, message, valuesPerRequest, deepest)
+  return message.length + bytesPerValue * (values ?? message.length)
 }
 
 /** Whether a binary message holds more than `limit` values. It throws on one that is malformed. */

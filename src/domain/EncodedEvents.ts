@@ -26,8 +26,9 @@ const deepest = 50
 export const encodedEvents = (request: Uint8Array): ReadonlyArray<EncodedEvent> | undefined => {
   const schema = RecordActionEventsRequestSchema
   if ((countValues(schema, request, valuesPerRequest, deepest) ?? Infinity) > valuesPerRequest) return undefined
-  const { values } = partAt(schema.field.events, request)
-  if (values.some(({ length }) => length > Limits.messageBytes)) return undefined
+  const { rest, values } = partAt(schema.field.events, request)
+  // An event is a view of the request, and would keep the rest of it in memory.
+  if (rest.length > 0 || values.some(({ length }) => length > Limits.messageBytes)) return undefined
   const { events } = fromBinary(EventHeadsSchema, request, { readUnknownFields: false })
   return Arr.zipWith(events, values, (head, bytes) => ({ head, bytes }))
 }

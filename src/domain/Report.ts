@@ -10,7 +10,6 @@ import {
 } from "./idl/flyteidl2/workflow/run_definition_pb.js"
 import { Phase } from "./Phase.js"
 import { protoSchema } from "./ProtoSchema.js"
-import { decodeTask } from "./SharedTasks.js"
 import { Millis } from "./Time.js"
 
 /** What a reporter knows of an action's state. What it leaves out keeps its stored value. */
@@ -43,7 +42,7 @@ export type Origin = typeof Origin.Type
 
 /** What an action is, in Flyte's messages. */
 export const ActionSpec = Schema.Union(
-  Schema.Struct({ case: Schema.Literal("task"), value: protoSchema(TaskActionSchema, decodeTask) }),
+  Schema.Struct({ case: Schema.Literal("task"), value: protoSchema(TaskActionSchema) }),
   Schema.Struct({ case: Schema.Literal("trace"), value: protoSchema(TraceActionSchema) }),
   Schema.Struct({ case: Schema.Literal("condition"), value: protoSchema(ConditionActionSchema) })
 )

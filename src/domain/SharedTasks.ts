@@ -1,16 +1,14 @@
 /** A fan-out repeats one task thousands of times. Its records share one message, which is decoded and encoded once. */
 import { fromBinary, toBinary } from "@bufbuild/protobuf"
 import { LRUCache } from "lru-cache"
+import { decodedBytes } from "./Density.js"
 import { TaskSpecSchema } from "./idl/flyteidl2/task/task_definition_pb.js"
 import { type TaskAction, TaskActionSchema } from "./idl/flyteidl2/workflow/run_definition_pb.js"
 import { type StoredSpec, storedSpec } from "./SpecDigest.js"
 import { withField } from "./WireFields.js"
 
-/** How many decoded tasks a cache holds, and how much base64 they may have come from. */
-export const taskCacheLimits = { max: 2_500, maxSize: 4_000_000 } as const
-
-/** A task is two levels inside a stream's message, whose own limit is 100. */
-const recursionLimit = 98
+/** A task is one level inside a request, and inside its column, whose limit is 100. */
+const recursionLimit = 99
 
 /** What the tables hold of a task. */
 interface EncodedTask {
@@ -40,11 +38,15 @@ export const encodeTask = (task: TaskAction): EncodedTask => {
   return known ? (known.encoded ??= encode(task)) : encode(task)
 }
 
-const recent = new LRUCache<string, TaskAction>({
-  ...taskCacheLimits,
-  sizeCalculation: (_, base64) => base64.length + 1,
-  memoMethod: (base64) => share(fromBinary(TaskActionSchema, Buffer.from(base64, "base64"), { recursionLimit }))
-})
+const recent = new LRUCache<string, TaskAction>({ max: 2_500, maxSize: 16 * 1024 * 1024 })
 
-/** Decodes a task, or throws. The result is shared. */
-export const decodeTask = (base64: string): TaskAction => recent.memo(base64)
+/** Decodes a task, or throws. The result is shared, so it must reach no code that might change it. */
+export const decodeSharedTask = (base64: string): TaskAction => {
+  const known = recent.get(base64)
+  if (known) return known
+  const bytes = Buffer.from(base64, "base64")
+  const task = share(fromBinary(TaskActionSchema, bytes, { recursionLimit }))
+  // Beside the message there are its key and its two encodings.
+  recent.set(base64, task, { size: decodedBytes(TaskActionSchema, bytes) + 3 * base64.length + 1 })
+  return task
+}

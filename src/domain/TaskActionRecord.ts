@@ -5,7 +5,7 @@ import { decodeEncoded } from "./EncodedMessage.js"
 import { TaskTemplateSchema } from "./idl/flyteidl2/core/tasks_pb.js"
 import { ConditionActionSchema, TaskActionSchema } from "./idl/flyteidl2/workflow/run_definition_pb.js"
 import type { ActionRecord, ActionSpec } from "./Report.js"
-import { share, taskCacheLimits } from "./SharedTasks.js"
+import { share } from "./SharedTasks.js"
 import type { TaskAction } from "./TaskAction.js"
 
 /** A TaskAction's spec, and whether its template or condition could be decoded. If not, the spec has the rest. */
@@ -31,7 +31,8 @@ const decodeTask = ({ definition, id }: TaskAction): Decoded => {
 
 /** By template. `rest` is what else went into the spec. */
 const recentTasks = new LRUCache<string, Decoded & { readonly rest: string }>({
-  ...taskCacheLimits,
+  max: 2_500,
+  maxSize: 4_000_000,
   sizeCalculation: ({ rest }, template) => template.length + rest.length
 })
 

@@ -1,4 +1,4 @@
-import { Array as Arr, Effect, Either, Exit, Fiber } from "effect"
+import { Array as Arr, Effect, Either, Exit, Fiber, Runtime } from "effect"
 
 /** Many calls as one. They start in order, run together, and each has its own outcome. */
 export type ForMany<Input, A, E> = (inputs: ReadonlyArray<Input>) => Effect.Effect<ReadonlyArray<Exit.Exit<A, E>>>
@@ -22,13 +22,15 @@ export const batchable = <Input, A, E>(forMany: ForMany<Input, A, E>) =>
 /** Makes the calls of a function that has no form for many. */
 export const oneByOne =
   <Input, A, E>(call: (input: Input) => Effect.Effect<A, E>): ForMany<Input, A, E> =>
-  (inputs) =>
-    inputs.length === 1
-      ? Effect.forEach(inputs, (input) => Effect.exit(call(input)))
-      : Effect.flatMap(
-          Effect.forEach(inputs, (input) => Effect.fork(call(input))),
-          Effect.forEach(Fiber.await)
-        )
+  (inputs) => {
+    const calls = inputs.map((input) => Effect.suspend(() => call(input)))
+    if (calls.length === 1) return Effect.forEach(calls, Effect.exit)
+    // Each starts at once. `Effect.fork` would start them later, when the next batch may have overtaken them.
+    const start = Effect.flatMap(Effect.runtime(), (runtime) =>
+      Effect.sync(() => calls.map((each) => Runtime.runFork(runtime, Effect.interruptible(each))))
+    )
+    return Effect.acquireUseRelease(start, Effect.forEach(Fiber.await), Fiber.interruptAll)
+  }
 
 /** Makes the calls whose input is valid. The others fail with what is wrong. */
 export const forValid = <Input, A, E, Invalid>(

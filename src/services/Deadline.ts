@@ -10,13 +10,15 @@ export const makeDeadline = <Late>(
 ): Effect.Effect<Deadline<Late>, never, Scope.Scope> =>
   Effect.gen(function* () {
     const clock = yield* Effect.clock
+    // Unlike the time of day, this is never set.
+    const nowMillis = () => Number(clock.unsafeCurrentTimeNanos() / 1_000_000n)
     /** Oldest first. */
     const dueAt = new Map<Fiber.RuntimeFiber<unknown, unknown>, number>()
 
     const interruptLate = Effect.suspend(() => {
-      const now = clock.unsafeCurrentTimeMillis()
+      const now = nowMillis()
       for (const [fiber, due] of dueAt) {
-        if (due > now) return Effect.sleep(Math.min(due - now, millis))
+        if (due > now) return Effect.sleep(due - now)
         dueAt.delete(fiber)
         fiber.unsafeInterruptAsFork(FiberId.none)
       }
@@ -27,7 +29,7 @@ export const makeDeadline = <Late>(
     return <A, E>(effect: Effect.Effect<A, E>) =>
       Effect.uninterruptibleMask((restore) =>
         Effect.flatMap(Effect.fork(Effect.interruptible(effect)), (fiber) => {
-          dueAt.set(fiber, clock.unsafeCurrentTimeMillis() + millis)
+          dueAt.set(fiber, nowMillis() + millis)
           return Effect.matchCauseEffect(restore(fiber.await), {
             onSuccess: (exit): Effect.Effect<A, E | Late> =>
               dueAt.delete(fiber) || Exit.isSuccess(exit) ? exit : Effect.failSync(onLate),

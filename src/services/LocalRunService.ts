@@ -92,9 +92,19 @@ const make = Effect.gen(function* () {
       return Effect.zipRight(store, invalidRecord(`${summary}: ${problems.slice(0, namedProblems).join("; ")}`))
     })
 
+  /** Events are views of their request. Copies let go of the invalid ones among them. */
+  const forEncoded = (events: ReadonlyArray<EncodedEvent>) =>
+    storeEvents(
+      events,
+      ({ head }) => head,
+      (valid) =>
+        valid.length === events.length
+          ? valid
+          : valid.map(({ bytes, head }) => ({ head, bytes: Uint8Array.from(bytes) }))
+    )
   const recordEvents = Object.assign(
     (events: ReadonlyArray<ActionEvent>) => storeEvents(events, identity, encodeEvents),
-    { forEncoded: (events: ReadonlyArray<EncodedEvent>) => storeEvents(events, ({ head }) => head, identity) }
+    { forEncoded }
   )
 
   const check = (ids: ReadonlyArray<ActionId>) =>

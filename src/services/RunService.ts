@@ -37,3 +37,6 @@ export class RunService extends Context.Tag("flyte-recorder/RunService")<
     readonly watch: (id: ActionId) => Stream.Stream<ActionDetails, ActionError>
   }
 >() {}
+
+/** Whether records may share their messages. A wrapper or a stand-in, known by its lack of `forMany`, might change them. */
+export const takesSharedRecords = (runs: RunService["Type"]): boolean => runs.record.forMany !== undefined

@@ -6,6 +6,7 @@ import { layerFromSqlClient } from "../../src/layers/postgres/Database.js"
 import { listSql } from "../../src/layers/postgres/ListSql.js"
 import * as Pools from "../../src/layers/postgres/Pools.js"
 import * as PostgresRepository from "../../src/layers/postgres/PostgresRepository.js"
+import { ListensOnDemand } from "../../src/services/live/HintRouter.js"
 import * as LocalRunService from "../../src/services/LocalRunService.js"
 import { RunService } from "../../src/services/RunService.js"
 import { actionId, taskRecord } from "../support/Records.js"
@@ -91,17 +92,19 @@ it.scopedLive.each([
   })
 )
 
-it.scopedLive("nobody listens for notifications until a stream is open", () =>
+it.scopedLive.each([true, false])("listening waits for the first stream only if it is asked to (%s)", (onDemand) =>
   Effect.gen(function* () {
     const url = yield* freshDatabase
-    const runs = yield* connect(url)
+    const runs = yield* Effect.provideService(connect(url), ListensOnDemand, onDemand)
     const listeners = Postgres.query(
       url,
       "select from pg_stat_activity where datname = current_database() and query like 'LISTEN%'"
     )
     yield* runs.record(taskRecord(actionId()))
-    expect(yield* listeners).toHaveLength(0)
-    yield* Effect.flatten(Stream.toPull(runs.watch(actionId())))
+    if (onDemand) {
+      expect(yield* listeners).toHaveLength(0)
+      yield* Effect.flatten(Stream.toPull(runs.watch(actionId())))
+    }
     yield* eventually(Effect.filterOrFail(listeners, ({ length }) => length === 1))
   })
 )

@@ -67,6 +67,10 @@ it("an event whose message may need cutting is not passed on", () => {
   expect(encodedEvents(encode([failed, wordy]))).toBeUndefined()
 })
 
+it("events do not keep a request that holds more than them", () => {
+  expect(encodedEvents(Buffer.concat([encode([failed]), Buffer.from("a0382a", "hex")]))).toBeUndefined()
+})
+
 it("values are counted in maps and packed lists, and not past the limits", () => {
   const count = (desc, init, limit = 100, deepest = 100) =>
     countValues(desc, toBinary(desc, create(desc, init)), limit, deepest)

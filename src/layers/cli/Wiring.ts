@@ -1,5 +1,6 @@
 /** From flags to layers. */
 import { Effect, Layer, Option } from "effect"
+import { ListensOnDemand } from "../../services/live/HintRouter.js"
 import * as LocalRunService from "../../services/LocalRunService.js"
 import * as Watcher from "../../services/Watcher.js"
 import * as Embedded from "../embedded/Embedded.js"
@@ -41,7 +42,8 @@ export const requireDatabase = ({ databaseUrl, dataDir }: DatabaseFlags): Effect
 /** The run service on the database that the flags name. Read-only, it changes nothing, not even the schema. */
 export const localRunService = (flags: DatabaseFlags, options: { readonly readOnly?: boolean } = {}) =>
   Layer.provideMerge(
-    LocalRunService.layer,
+    // No command offers `changes`.
+    Layer.provide(LocalRunService.layer, Layer.succeed(ListensOnDemand, true)),
     onDatabase(flags, options.readOnly === true ? PostgresRepository.layerReadOnly : PostgresRepository.layer)
   )
 

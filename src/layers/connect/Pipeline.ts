@@ -1,5 +1,6 @@
 import type { DescMessage, DescMethodBiDiStreaming, MessageInitShape, MessageShape } from "@bufbuild/protobuf"
 import { Effect, Either, type Exit } from "effect"
+import { decodedBytes } from "../../domain/Density.js"
 import type { RequestRefused } from "../../domain/Errors.js"
 import { Splitter } from "./Envelopes.js"
 import { decoder, type FromBinary, incomplete, nextMessage } from "./Incoming.js"
@@ -11,7 +12,7 @@ export const streamWindow = { messages: 1_000, bytes: 8 * 1024 * 1024 } as const
 /** The messages that have arrived together share a fiber, up to this many. */
 const groupSize = 128
 
-/** Messages that were started together, and their size after decompression. */
+/** Messages that were started together, and the memory that they hold. */
 interface Group {
   readonly messages: number
   readonly bytes: number
@@ -56,7 +57,7 @@ export const pipelined = <Input extends DescMessage, Output extends DescMessage>
         const received = nextMessage(splitter, dialect)
         if (received === undefined) break
         const request = Either.flatMap(received, (bytes) => {
-          unanswered.bytes += bytes.length
+          unanswered.bytes += decodedBytes(dialect.isJson ? "json" : method.input, bytes)
           return decode(bytes, dialect)
         })
         if (Either.isLeft(request)) end = { error: request.left }

@@ -6,7 +6,7 @@ import {
   type RecordActionStreamRequest,
   RecordActionStreamRequestSchema
 } from "../../domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
-import { decodeTask } from "../../domain/SharedTasks.js"
+import { decodeSharedTask } from "../../domain/SharedTasks.js"
 import { partAt } from "../../domain/WireFields.js"
 
 /** The message without one field, and that field's bytes if it is there exactly once. */
@@ -23,7 +23,7 @@ export const recordFromBinary = (bytes: Uint8Array): RecordActionRequest => {
   // Which of several specs counts, and how they merge, is the library's to say.
   if (value === undefined || message.spec.case !== undefined) return fromBinary(RecordActionRequestSchema, bytes)
   const base64 = Buffer.from(value.buffer, value.byteOffset, value.length).toString("base64")
-  message.spec = { case: "task", value: decodeTask(base64) }
+  message.spec = { case: "task", value: decodeSharedTask(base64) }
   return message
 }
 

@@ -17,7 +17,7 @@ import { RecorderService } from "../../domain/idl/flyterecorder/v1/recorder_pb.j
 import type { ActionEvent } from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { type Status, StatusSchema } from "../../domain/idl/google/rpc/status_pb.js"
 import { forValid, oneByOne } from "../../services/Batching.js"
-import type { RunService } from "../../services/RunService.js"
+import { type RunService, takesSharedRecords } from "../../services/RunService.js"
 import { pipelined } from "./Pipeline.js"
 import { type Procedure, unary } from "./Procedure.js"
 import { recordFromBinary, streamedRecordFromBinary } from "./RecordDecoding.js"
@@ -83,17 +83,21 @@ export const writeRoutes = (runs: RunService["Type"]): ReadonlyArray<Procedure> 
     reply: (write: Effect.Effect<void, RecordError>) => Effect.Effect<MessageInitShape<Output>, RecordError>
   ) => {
     const { forEncoded } = runs.recordEvents
-    return unary(method, ({ events }) => reply(runs.recordEvents(events)), {
-      answerBinary: (request) => {
-        const events = forEncoded && encodedEvents(request)
-        return forEncoded && events && reply(forEncoded(events))
-      }
-    })
+    const answerBinary =
+      forEncoded &&
+      ((request: Buffer) => {
+        const events = encodedEvents(request)
+        return events && reply(forEncoded(events))
+      })
+    return unary(method, ({ events }) => reply(runs.recordEvents(events)), { answerBinary })
   }
 
+  const shares = takesSharedRecords(runs)
   const rpc = InternalRunService.method
   return [
-    unary(rpc.recordAction, (request) => only(record([request])), { fromBinary: recordFromBinary }),
+    unary(rpc.recordAction, (request) => only(record([request])), {
+      fromBinary: shares ? recordFromBinary : undefined
+    }),
     unary(rpc.updateActionStatus, (request) => only(update([request]))),
     takingEvents(rpc.recordActionEvents, (write) =>
       only(inBand(Effect.map(Effect.exit(write), Arr.of), (status) => ({ status })))
@@ -105,7 +109,7 @@ export const writeRoutes = (runs: RunService["Type"]): ReadonlyArray<Procedure> 
           record(messages.map(({ request }) => request)),
           Arr.map((response) => ({ response }))
         ),
-      streamedRecordFromBinary
+      shares ? streamedRecordFromBinary : undefined
     ),
     pipelined(rpc.updateActionStatusStream, (messages) => {
       const nonces = messages.map(({ nonce }) => nonce)

@@ -35,6 +35,8 @@ export const endCall = (request: NodeRequest, response: NodeResponse, refusal?: 
   if (type.startsWith("application/grpc-web")) {
     respond(response, 200, type, encodeEnvelope(trailerFlag, trailerSerialize(new Headers(grpcStatus(refusal)))))
   } else if (type.startsWith("application/grpc")) {
+    // Only chunks have trailers, and Node would send an empty body whole.
+    if (request.httpVersionMajor < 2 && !response.headersSent) response.setHeader("transfer-encoding", "chunked")
     response.addTrailers(grpcStatus(refusal))
     respond(response, 200, type, "")
   } else if (type.startsWith("application/connect+")) {

@@ -4,6 +4,10 @@ import type { ResponseExitEncoded } from "@effect/rpc/RpcMessage"
 import { Either, type Exit, Schema } from "effect"
 import { ActionDetails } from "../../domain/Action.js"
 import { invalidArgument, type RequestRefused } from "../../domain/Errors.js"
+import { TaskActionSchema } from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
+import { protoSchema } from "../../domain/ProtoSchema.js"
+import { ActionRecord, ActionSpec } from "../../domain/Report.js"
+import { decodeSharedTask } from "../../domain/SharedTasks.js"
 import { cutMessage } from "../../domain/Text.js"
 import { permissions, RecorderRpcs, type RpcName } from "./RecorderRpcs.js"
 
@@ -18,8 +22,13 @@ export interface Codec {
   readonly encodeExit: (exit: Exit.Exit<unknown, unknown>) => ResponseExitEncoded["exit"]
 }
 
-const codecOf = (rpc: RecorderRpc): Codec => {
-  const decode = Schema.decodeUnknownEither(Schema.asSchema(rpc.payloadSchema))
+const [taskSpec, ...otherSpecs] = ActionSpec.members
+const sharedTaskSpec = Schema.Struct({ ...taskSpec.fields, value: protoSchema(TaskActionSchema, decodeSharedTask) })
+const SharedRecord = Schema.Struct({ ...ActionRecord.fields, spec: Schema.Union(sharedTaskSpec, ...otherSpecs) })
+
+const codecOf = (rpc: RecorderRpc, sharesTasks: boolean): Codec => {
+  const payloadSchema = rpc._tag === "record" && sharesTasks ? SharedRecord : rpc.payloadSchema
+  const decode = Schema.decodeUnknownEither(Schema.asSchema(payloadSchema))
   return {
     name: rpc._tag,
     permission: permissions[rpc._tag],
@@ -36,10 +45,9 @@ const codecOf = (rpc: RecorderRpc): Codec => {
   }
 }
 
-/** By the name of the call. */
-export const codecs: ReadonlyMap<string, Codec> = new Map(
-  Array.from(RecorderRpcs.requests, ([name, rpc]) => [name, codecOf(rpc)])
-)
+/** Each call's codec, by its name. With `sharesTasks`, records of one task decode to one message. */
+export const makeCodecs = (sharesTasks: boolean): ReadonlyMap<string, Codec> =>
+  new Map(Array.from(RecorderRpcs.requests, ([name, rpc]) => [name, codecOf(rpc, sharesTasks)]))
 
 /** What `watch`, the group's one stream, sends. */
 export const encodeChunk = Schema.encodeUnknownSync(Schema.NonEmptyArray(ActionDetails))

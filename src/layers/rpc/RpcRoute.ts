@@ -3,18 +3,18 @@ import { RpcServer } from "@effect/rpc"
 import { type Request, type RequestEncoded, RequestId } from "@effect/rpc/RpcMessage"
 import { Context, Effect, Either, Layer, Runtime, Scope } from "effect"
 import { invalidArgument, type RequestRefused } from "../../domain/Errors.js"
-import { RunService } from "../../services/RunService.js"
+import { RunService, takesSharedRecords } from "../../services/RunService.js"
 import { endCall, ndjson } from "../http/Refusal.js"
 import type { Call, NodeRequest, NodeResponse, Route } from "../http/Route.js"
 import { type Exchange, send } from "./Answers.js"
-import { type Codec, codecs, type RecorderRpc } from "./Codec.js"
+import { type Codec, makeCodecs, type RecorderRpc } from "./Codec.js"
 import * as Handlers from "./Handlers.js"
 import { RecorderRpcs } from "./RecorderRpcs.js"
 import { Reply } from "./Reply.js"
 import * as Requests from "./Requests.js"
 import { failedExit, heartbeatMs, rpcPath } from "./Wire.js"
 
-const unknownCall = invalidArgument(`unknown call; the calls are ${[...codecs.keys()].join(", ")}`)
+const unknownCall = invalidArgument(`unknown call; the calls are ${[...RecorderRpcs.requests.keys()].join(", ")}`)
 const notNdjson = invalidArgument(`${rpcPath} takes a POST with the content type ${ndjson}, and no content encoding`)
 
 const isNdjsonPost = ({ method, headers }: NodeRequest): boolean =>
@@ -28,8 +28,11 @@ interface Admitted {
   readonly request: Request<RecorderRpc>
 }
 
-const admit = ({ headers, id, payload, tag }: RequestEncoded, call: Call): Either.Either<Admitted, RequestRefused> => {
-  const codec = codecs.get(tag)
+const admit = (
+  { headers, id, payload }: RequestEncoded,
+  codec: Codec | undefined,
+  call: Call
+): Either.Either<Admitted, RequestRefused> => {
   if (codec === undefined) return Either.left(unknownCall)
   const denial = call.denials[codec.permission]
   if (denial !== undefined) return Either.left(denial)
@@ -60,6 +63,7 @@ const serve = (exchanges: ReadonlyMap<number, Exchange>) =>
 /** `RecorderRpcs` at `/rpc`. A request may carry many calls, each with its own access check and its own outcome. */
 export const make: Effect.Effect<Route, never, RunService | Scope.Scope> = Effect.gen(function* () {
   const exchanges = new Map<number, Exchange>()
+  const codecs = makeCodecs(takesSharedRecords(yield* RunService))
   const server = yield* serve(exchanges)
   const runFork = Runtime.runFork(Runtime.updateContext(yield* Effect.runtime(), () => Context.empty()))
   let nextClient = 0
@@ -98,7 +102,7 @@ export const make: Effect.Effect<Route, never, RunService | Scope.Scope> = Effec
       for (const { call = { id: "", tag: "" }, refusal } of unreadable) reply.write(failedExit(call, refusal))
       const admitted: Array<Admitted> = []
       for (const each of calls) {
-        const verdict = admit(each, call)
+        const verdict = admit(each, codecs.get(each.tag), call)
         if (Either.isRight(verdict)) admitted.push(verdict.right)
         else reply.write(failedExit(each, verdict.left))
       }

@@ -4,6 +4,7 @@ import { encodeEnvelope } from "@connectrpc/connect/protocol"
 import { connectNodeAdapter } from "@connectrpc/connect-node"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, FastCheck as fc, Stream } from "effect"
+import { once } from "node:events"
 import * as http from "node:http"
 import * as http2 from "node:http2"
 import { buffer } from "node:stream/consumers"
@@ -165,6 +166,16 @@ it.scopedLive("a stream in both directions is turned away over HTTP/1.1", () =>
     const { url } = yield* listen(yield* ours, http.createServer)
     const init = { method: "POST", headers: type("connect+proto") }
     expect((yield* Effect.promise(() => fetch(`${url}/${rpcName(duplex)}`, init))).status).toBe(505)
+  })
+)
+
+it.scopedLive("a gRPC error over HTTP/1.1 keeps its status", () =>
+  Effect.gen(function* () {
+    const { url } = yield* listen(yield* ours, http.createServer)
+    const request = http.request(`${url}/${rpcName(get)}`, { method: "POST", headers: type("grpc") }).end()
+    const [response] = yield* Effect.promise(() => once(request, "response"))
+    yield* Effect.promise(() => buffer(response))
+    expect(response.trailers["grpc-status"]).toBe("3")
   })
 )
 

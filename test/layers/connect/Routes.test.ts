@@ -185,6 +185,19 @@ it.scopedLive("events are stored as they were sent, and a long message is cut", 
   })
 )
 
+it.scopedLive("a wrapper may change a record's task without touching the next record's", () =>
+  Effect.gen(function* () {
+    const { internal, runs } = yield* setUp((runs) => ({
+      record: (record) => {
+        record.spec.value.spec.shortName += `-${record.id.name}`
+        return runs.record(record)
+      }
+    }))
+    for (const name of ["n1", "n2"]) yield* call(internal.recordAction({ ...task, actionId: { ...actionId, name } }))
+    expect((yield* runs.get({ ...id, name: "n2" })).spec.value.shortName).toBe("main-n2")
+  })
+)
+
 it.scopedLive("unknown fields of specs and events survive", () =>
   Effect.gen(function* () {
     const $unknown = [{ no: 900, wireType: WireType.Varint, data: Uint8Array.of(42) }]
@@ -303,10 +316,13 @@ const flood = (request, outcome) =>
     return yield* settled(() => started)
   })
 
-it.scopedLive("a stream stops reading at its window, in messages and in bytes", () =>
+it.scopedLive("a stream stops reading at its window, in messages and in the memory that they hold", () =>
   Effect.gen(function* () {
     expect(yield* flood(running, Effect.never)).toBe(streamWindow.messages)
     expect(yield* flood({ ...running, abortReason: "x".repeat(streamWindow.bytes / 4) }, Effect.never)).toBe(4)
+    const values = Array(streamWindow.bytes / 256).fill({})
+    const dense = { ...running, output: { value: { case: "collection", value: { literals: values } } } }
+    expect(yield* flood(dense, Effect.never)).toBe(4)
   })
 )
 
