@@ -12,6 +12,7 @@ const drivers = [
   "@kubernetes/*",
   "@connectrpc/*",
   "node:*",
+  "!node:buffer",
   "!node:crypto"
 ]
 

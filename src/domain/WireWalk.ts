@@ -64,7 +64,8 @@ class Walk {
     while (this.at < end) {
       if (++this.values > this.limit) return true
       const tag = this.size()
-      const [expected, wireType] = [layout.get(tag >>> 3), tag & 7]
+      const expected = layout.get(tag >>> 3)
+      const wireType: WireType = tag & 7
       if (tag < 8) return false
       if (expected === undefined || expected.wireType === wireType) {
         if (!this.value(wireType, expected?.inside, end, depth)) return false
