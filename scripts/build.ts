@@ -58,10 +58,6 @@ const page = await build({
   minify: true,
   format: "esm",
   target: "es2023",
-  // Less text to parse at each start. Names stay, so that a stack trace can still be read.
-  minifyWhitespace: true,
-  lineLimit: 200,
-  plugins: [pureKubernetesClient],
   metafile: true,
   logLevel: "warning"
 })

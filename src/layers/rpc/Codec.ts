@@ -1,7 +1,7 @@
 /** Between the group's values and their JSON. The library's own server does this in effects, at several times the cost. */
 import { Rpc, type RpcGroup } from "@effect/rpc"
 import type { ResponseExitEncoded } from "@effect/rpc/RpcMessage"
-import { Either, type Exit, Schema } from "effect"
+import { Either, Exit, Schema } from "effect"
 import { ActionDetails } from "../../domain/Action.js"
 import { invalidArgument, type RequestRefused } from "../../domain/Errors.js"
 import { TaskActionSchema } from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
@@ -26,9 +26,13 @@ const [taskSpec, ...otherSpecs] = ActionSpec.members
 const sharedTaskSpec = Schema.Struct({ ...taskSpec.fields, value: protoSchema(TaskActionSchema, decodeSharedTask) })
 const SharedRecord = Schema.Struct({ ...ActionRecord.fields, spec: Schema.Union(sharedTaskSpec, ...otherSpecs) })
 
+/** The end of every write that succeeds. The schema takes long to say so. */
+const done = { _tag: "Success", value: undefined } as const
+
 const codecOf = (rpc: RecorderRpc, sharesTasks: boolean): Codec => {
   const payloadSchema = rpc._tag === "record" && sharesTasks ? SharedRecord : rpc.payloadSchema
   const decode = Schema.decodeUnknownEither(Schema.asSchema(payloadSchema))
+  const encode = Schema.encodeUnknownSync(Rpc.exitSchema(rpc))
   return {
     name: rpc._tag,
     permission: permissions[rpc._tag],
@@ -41,7 +45,7 @@ const codecOf = (rpc: RecorderRpc, sharesTasks: boolean): Codec => {
         Either.flatMap((decoded) => decoded),
         Either.mapLeft((problem) => invalidArgument(cutMessage(problem)))
       ),
-    encodeExit: Schema.encodeUnknownSync(Rpc.exitSchema(rpc))
+    encodeExit: (exit) => (Exit.isSuccess(exit) && exit.value === undefined ? done : encode(exit))
   }
 }
 
