@@ -16,7 +16,12 @@ export const cpuMicros = (pid: number): number => ticks(pid) * microsPerTick
 /** The same with its living children, as a Postgres server has. One that ends meanwhile is counted in its parent. */
 export const familyCpuMicros = (pid: number): number =>
   (readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").match(/\d+/g) ?? []).reduce(
-    (sum, child) => sum + Either.getOrElse(Either.try(() => cpuMicros(Number(child))), () => 0),
+    (sum, child) =>
+      sum +
+      Either.getOrElse(
+        Either.try(() => cpuMicros(Number(child))),
+        () => 0
+      ),
     cpuMicros(pid)
   )
 
