@@ -3,12 +3,7 @@ import { Array, Order } from "effect"
 import type { Action } from "./Action.js"
 import { type Failure, failureFrom } from "./Failure.js"
 import { OutputReferencesSchema } from "./idl/flyteidl2/task/common_pb.js"
-import {
-  type ActionAttempt,
-  ActionAttemptSchema,
-  type ActionEvent,
-  ActionEventSchema
-} from "./idl/flyteidl2/workflow/run_definition_pb.js"
+import type { ActionAttempt, ActionEvent } from "./idl/flyteidl2/workflow/run_definition_pb.js"
 import { isFailure, isTerminal, type Phase, phaseNumber, phaseOf } from "./Phase.js"
 import { reportedEventVersion } from "./RowEncoding.js"
 import { millisOf, timestampOf } from "./Time.js"
@@ -18,18 +13,25 @@ const maxInferredAttempts = 100
 
 type Row = Pick<Action, "phase" | "attempts" | "cacheStatus" | "startedAt" | "endedAt">
 
-const ends = (event: ActionEvent) => isTerminal(phaseOf(event.phase))
-const fails = (event: ActionEvent) => isFailure(phaseOf(event.phase))
+/** What an attempt takes from its last event. */
+type Last = Pick<ActionEvent, "phase" | "updatedTime" | "cacheStatus" | "errorInfo" | "outputs"> &
+  Partial<Pick<ActionEvent, "cluster">>
+
+const ends = (event: Last) => isTerminal(phaseOf(event.phase))
+const fails = (event: Last) => isFailure(phaseOf(event.phase))
 const isReported = (event: ActionEvent) => event.version === reportedEventVersion
 const timeOf = (event: ActionEvent) => millisOf(event.reportedTime) ?? millisOf(event.updatedTime) ?? 0
 const inOrder = (a: ActionEvent, b: ActionEvent) =>
   timeOf(a) - timeOf(b) || Number(ends(a)) - Number(ends(b)) || a.phase - b.phase || a.version - b.version
 
-const inferred = (phase: Phase, time: number | undefined, cacheStatus = 0): ActionEvent =>
-  create(ActionEventSchema, { phase: phaseNumber(phase), updatedTime: timestampOf(time), cacheStatus })
+const inferred = (phase: Phase, time: number | undefined, cacheStatus = 0): Last => ({
+  phase: phaseNumber(phase),
+  updatedTime: timestampOf(time),
+  cacheStatus
+})
 
 /** The event that ended an attempt. The executor's outranks a report's, and the row's phase a late ABORTED. */
-const endOf = (events: ReadonlyArray<ActionEvent>, final: ActionEvent | undefined): ActionEvent | undefined => {
+const endOf = (events: ReadonlyArray<ActionEvent>, final: Last | undefined): Last | undefined => {
   const [sent, reported] = Array.partition(events.filter(ends), isReported)
   const candidates = [...sent, ...reported]
   if (final === undefined) return candidates[0]
@@ -40,7 +42,7 @@ const endOf = (events: ReadonlyArray<ActionEvent>, final: ActionEvent | undefine
   )
 }
 
-const merge = (attempt: number, events: ReadonlyArray<ActionEvent>, last: ActionEvent, startedAt?: number) => {
+const merge = (attempt: number, events: ReadonlyArray<ActionEvent>, last: Last, startedAt?: number): ActionAttempt => {
   const live = events.filter((event) => !ends(event))
   const firstTime = events.find((event) => !isReported(event) && (event === last || !ends(event)))?.updatedTime
   // With no event, only the first attempt has a known start.
@@ -55,7 +57,8 @@ const merge = (attempt: number, events: ReadonlyArray<ActionEvent>, last: Action
   const logContext = events.findLast((event) => event.logContext)?.logContext
   const reportUri = events.findLast((event) => event.outputs?.reportUri)?.outputs?.reportUri
   const logs = new Map(events.flatMap((event) => event.logInfo).map((log) => [log.name, log]))
-  return create(ActionAttemptSchema, {
+  return {
+    $typeName: "flyteidl2.workflow.ActionAttempt",
     attempt,
     phase: last.phase,
     startTime,
@@ -64,13 +67,18 @@ const merge = (attempt: number, events: ReadonlyArray<ActionEvent>, last: Action
       last.errorInfo ?? (fails(last) ? events.find((event) => fails(event) && event.errorInfo)?.errorInfo : undefined),
     outputs: reportUri ? { ...(last.outputs ?? create(OutputReferencesSchema)), reportUri } : last.outputs,
     cacheStatus: last.cacheStatus,
-    cluster: last.cluster || events.findLast((event) => event.cluster)?.cluster,
+    cluster: last.cluster || events.findLast((event) => event.cluster)?.cluster || "",
     logContext,
     logsAvailable: logContext !== undefined,
     logInfo: Array.sortWith(logs.values(), (log) => log.name, Order.string),
     clusterEvents: events.flatMap((event) => event.clusterEvents),
-    phaseTransitions: steps.map((step, index) => ({ ...step, endTime: steps[index + 1]?.startTime ?? endTime }))
-  })
+    phaseTransitions: steps.map((step, index) => ({
+      $typeName: "flyteidl2.workflow.PhaseTransition",
+      phase: step.phase,
+      startTime: step.startTime,
+      endTime: steps[index + 1]?.startTime ?? endTime
+    }))
+  }
 }
 
 /** An action's attempts, oldest first. The row stands in for events that were never sent. */
@@ -78,7 +86,9 @@ export const attemptsOf = (row: Row, events: ReadonlyArray<ActionEvent>): Readon
   const byAttempt = new Map<number, Array<ActionEvent>>()
   for (const event of events.toSorted(inOrder)) {
     const attempt = Math.max(event.attempt, 1)
-    byAttempt.set(attempt, [...(byAttempt.get(attempt) ?? []), event])
+    const earlier = byAttempt.get(attempt)
+    if (earlier) earlier.push(event)
+    else byAttempt.set(attempt, [event])
   }
   const newest = Math.max(row.attempts, 1, ...byAttempt.keys())
   // Flyte's rows can lag in their count, or lose it. Only after a failure can another attempt follow the row's.

@@ -38,7 +38,9 @@ const groupOf = (runs: Array.NonEmptyReadonlyArray<Action>): TaskGroup => {
 export const groupsOf = (runs: ReadonlyArray<Action>): ReadonlyArray<TaskGroup> => {
   const byTask = new Map<string, Array.NonEmptyArray<Action>>()
   for (const run of Array.sortWith(runs, (run) => -run.startedAt, Order.number)) {
-    byTask.set(taskNameOf(run), Array.append(byTask.get(taskNameOf(run)) ?? [], run))
+    const group = byTask.get(taskNameOf(run))
+    if (group) group.push(run)
+    else byTask.set(taskNameOf(run), [run])
   }
   return [...byTask.values()].map(groupOf)
 }

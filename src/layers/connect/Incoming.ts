@@ -63,15 +63,18 @@ export const readMessage = (request: NodeRequest, dialect: Dialect, onMessage: (
   onMessage(sendsGzip ? refuse("a compressed message must be sent with POST") : Either.right(message))
 }
 
-/** Does what `fromBinary` does for one type of message. */
-export type FromBinary<Desc extends DescMessage> = (bytes: Buffer) => MessageShape<Desc>
+/** Does what `fromBinary` does for one type of message, or gives a `Partly` decoded one. */
+export type FromBinary<Desc extends DescMessage, Partly = never> = (bytes: Buffer) => MessageShape<Desc> | Partly
 
 const utf8 = new TextDecoder()
 
 /** Decodes a message, after counting its values. */
 export const decoder =
-  <Desc extends DescMessage>(desc: Desc, binary: FromBinary<Desc> = (bytes) => fromBinary(desc, bytes)) =>
-  (bytes: Buffer, { isJson }: Dialect): Either.Either<MessageShape<Desc>, RequestRefused> => {
+  <Desc extends DescMessage, Partly = never>(
+    desc: Desc,
+    binary: FromBinary<Desc, Partly> = (bytes) => fromBinary(desc, bytes)
+  ) =>
+  (bytes: Buffer, { isJson }: Dialect): Either.Either<MessageShape<Desc> | Partly, RequestRefused> => {
     try {
       if (isJson ? isDenseJson(bytes) : isDenseBinary(desc, bytes)) return Either.left(limitExceeded(tooDense))
       return Either.right(

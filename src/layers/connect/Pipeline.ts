@@ -23,12 +23,14 @@ interface Group {
  * A bidirectional RPC that starts each message as it arrives and replies in the same order, so that the writes of one
  * stream share commits. When the stream fails or is stopped, what was started finishes and is answered first.
  */
-export const pipelined = <Input extends DescMessage, Output extends DescMessage>(
+export const pipelined = <Input extends DescMessage, Output extends DescMessage, Partly = never>(
   method: DescMethodBiDiStreaming<Input, Output>,
-  answer: (requests: ReadonlyArray<MessageShape<Input>>) => Effect.Effect<ReadonlyArray<MessageInitShape<Output>>>,
-  fromBinary?: FromBinary<Input>
+  answer: (
+    requests: ReadonlyArray<MessageShape<Input> | NoInfer<Partly>>
+  ) => Effect.Effect<ReadonlyArray<MessageInitShape<Output>>>,
+  fromBinary?: FromBinary<Input, Partly>
 ): Procedure => {
-  const decode = decoder<Input>(method.input, fromBinary)
+  const decode = decoder<Input, Partly>(method.input, fromBinary)
   const serve: Procedure["serve"] = (exchange, { errorOf, fork }) => {
     const { dialect, request } = exchange
     const encode = (replies: ReadonlyArray<MessageInitShape<Output>>) => exchange.encode<Output>(method.output, replies)
@@ -51,7 +53,7 @@ export const pipelined = <Input extends DescMessage, Output extends DescMessage>
 
     /** Starts the next messages that are here and fit the window. Gives false if there are none. */
     const startGroup = (): boolean => {
-      const requests: Array<MessageShape<Input>> = []
+      const requests: Array<MessageShape<Input> | Partly> = []
       const bytesBefore = unanswered.bytes
       while (end === undefined && requests.length < groupSize && mayStart()) {
         const received = nextMessage(splitter, dialect)

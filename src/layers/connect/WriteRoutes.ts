@@ -1,6 +1,6 @@
-import { create, type DescMessage, type DescMethodUnary, type MessageInitShape } from "@bufbuild/protobuf"
+import { create, type DescMessage, type DescMethodUnary, fromBinary, type MessageInitShape } from "@bufbuild/protobuf"
 import { Array as Arr, Cause, Effect, Either, Exit } from "effect"
-import { encodedEvents } from "../../domain/EncodedEvents.js"
+import { type EncodedEvent, encodedEvents } from "../../domain/EncodedEvents.js"
 import { type ActionError, invalidArgument, type RecordError, statusCodeOf } from "../../domain/Errors.js"
 import { actionIdentifier, actionIdOf } from "../../domain/Identifiers.js"
 import {
@@ -14,13 +14,13 @@ import {
   type UpdateActionStatusRequest
 } from "../../domain/idl/flyteidl2/workflow/internal_run_service_pb.js"
 import { RecorderService } from "../../domain/idl/flyterecorder/v1/recorder_pb.js"
-import type { ActionEvent } from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
+import { type ActionEvent, ActionEventSchema } from "../../domain/idl/flyteidl2/workflow/run_definition_pb.js"
 import { type Status, StatusSchema } from "../../domain/idl/google/rpc/status_pb.js"
 import { forValid, oneByOne } from "../../services/Batching.js"
 import { type RunService, takesSharedRecords } from "../../services/RunService.js"
 import { pipelined } from "./Pipeline.js"
 import { type Procedure, unary } from "./Procedure.js"
-import { recordFromBinary, streamedRecordFromBinary } from "./RecordDecoding.js"
+import { recordFromBinary, streamedEventFromBinary, streamedRecordFromBinary } from "./WriteDecoding.js"
 import { recordOf, stateMessage, updateOf } from "./WriteMessages.js"
 
 const ok = create(StatusSchema)
@@ -50,15 +50,23 @@ const isRejection = (outcome: Exit.Exit<void, RecordError>) =>
 
 const noEvent = () => invalidArgument("event is required")
 
+type SentEvent = ActionEvent | EncodedEvent
+const isEncoded = (event: SentEvent) => "head" in event
+const headOf = (event: SentEvent) => (isEncoded(event) ? event.head : event)
+const decoded = (event: SentEvent) => (isEncoded(event) ? fromBinary(ActionEventSchema, event.bytes) : event)
+
 /** Flyte's InternalRunService and EventsProxyService, and the recorder's own service. */
 export const writeRoutes = (runs: RunService["Type"]): ReadonlyArray<Procedure> => {
   const recordMany = runs.record.forMany ?? oneByOne(runs.record)
   const updateMany = runs.update.forMany ?? oneByOne(runs.update)
-  const eachCall = oneByOne(runs.recordEvents)
+  const { forEncoded } = runs.recordEvents
+  const store = (events: ReadonlyArray<SentEvent>) =>
+    forEncoded && events.every(isEncoded) ? forEncoded(events) : runs.recordEvents(events.map(decoded))
+  const eachCall = oneByOne(store)
 
   /** Events are safe to repeat, so if one call for all is rejected, a call for each finds out whose fault it was. */
-  const eachEvent = (events: ReadonlyArray<ActionEvent>) =>
-    Effect.flatMap(Effect.exit(runs.recordEvents(events)), (outcome) =>
+  const eachEvent = (events: ReadonlyArray<SentEvent>) =>
+    Effect.flatMap(Effect.exit(store(events)), (outcome) =>
       events.length > 1 && isRejection(outcome)
         ? eachCall(events.map(Arr.of))
         : Effect.succeed(events.map(() => outcome))
@@ -82,7 +90,6 @@ export const writeRoutes = (runs: RunService["Type"]): ReadonlyArray<Procedure> 
     method: DescMethodUnary<typeof RecordActionEventsRequestSchema | typeof RecordRequestSchema, Output>,
     reply: (write: Effect.Effect<void, RecordError>) => Effect.Effect<MessageInitShape<Output>, RecordError>
   ) => {
-    const { forEncoded } = runs.recordEvents
     const answerBinary =
       forEncoded &&
       ((request: Buffer) => {
@@ -119,14 +126,21 @@ export const writeRoutes = (runs: RunService["Type"]): ReadonlyArray<Procedure> 
         Arr.map((response, index) => ({ response, nonce: nonces[index] }))
       )
     }),
-    pipelined(rpc.recordActionEventStream, (messages) => {
-      const heads = messages.map(({ nonce, request }) => ({ nonce, actionId: request?.event?.id }))
-      const events = messages.map(({ request }) => Either.fromNullable(request?.event, noEvent))
-      return inBand(forValid(eachEvent, events), (status, index) => ({
-        response: { actionId: heads[index]?.actionId, status },
-        nonce: heads[index]?.nonce
-      }))
-    }),
+    pipelined(
+      rpc.recordActionEventStream,
+      (messages) => {
+        const heads = messages.map(({ nonce, request }) => ({
+          nonce,
+          actionId: request?.event && headOf(request.event).id
+        }))
+        const events = messages.map(({ request }) => Either.fromNullable(request?.event, noEvent))
+        return inBand(forValid(eachEvent, events), (status, index) => ({
+          response: { actionId: heads[index]?.actionId, status },
+          nonce: heads[index]?.nonce
+        }))
+      },
+      forEncoded && streamedEventFromBinary
+    ),
     takingEvents(EventsProxyService.method.record, (write) => Effect.as(write, {})),
     unary(RecorderService.method.checkActions, ({ actionIds }) =>
       Effect.map(runs.check(actionIds.map(actionIdOf)), (states) => ({ states: states.map(stateMessage) }))

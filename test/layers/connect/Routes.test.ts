@@ -185,6 +185,25 @@ it.scopedLive("events are stored as they were sent, and a long message is cut", 
   })
 )
 
+it.scopedLive("a stream's long message is cut, and the events beside it are kept", () =>
+  Effect.gen(function* () {
+    const { internal, runs } = yield* setUp()
+    yield* runs.record(record)
+    const started = Records.actionEvent(id, "RUNNING", { logContext: { primaryPodName: "pöd" } })
+    const failed = Records.actionEvent(id, "FAILED", { errorInfo: { message: "x".repeat(2 * Limits.messageBytes) } })
+    const initializing = Records.actionEvent(id, "INITIALIZING")
+    const requests = [started, failed, initializing].map((event) => ({ request: { event } }))
+    const replies = yield* exchange(internal.recordActionEventStream, requests)
+    expect(replies.map(({ response }) => [response.actionId.name, response.status.code])).toEqual(
+      Array(3).fill([id.name, 0])
+    )
+    const [attempt] = (yield* runs.get(id)).history
+    expect(attempt.logContext).toEqual(started.logContext)
+    expect(attempt.phaseTransitions).toHaveLength(3)
+    expect(attempt.errorInfo.message.length).toBeLessThanOrEqual(Limits.messageBytes)
+  })
+)
+
 it.scopedLive("a wrapper may change a record's task without touching the next record's", () =>
   Effect.gen(function* () {
     const { internal, runs } = yield* setUp((runs) => ({

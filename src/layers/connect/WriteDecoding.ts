@@ -1,6 +1,9 @@
-/** `fromBinary` for records, which decodes a task that many of them repeat only once. */
+/** `fromBinary` for writes. A task that many records repeat is decoded once, and of an event only its head. */
 import { create, type DescField, type DescMessage, fromBinary, mergeFromBinary } from "@bufbuild/protobuf"
+import { type EncodedEvent, encodedEvents } from "../../domain/EncodedEvents.js"
 import {
+  type RecordActionEventStreamRequest,
+  RecordActionEventStreamRequestSchema,
   type RecordActionRequest,
   RecordActionRequestSchema,
   type RecordActionStreamRequest,
@@ -34,4 +37,18 @@ export const streamedRecordFromBinary = (bytes: Uint8Array): RecordActionStreamR
   if (value === undefined) return fromBinary(schema, bytes)
   message.request = recordFromBinary(value)
   return message
+}
+
+/** A message of `RecordActionEventStream` whose event is still encoded. */
+export interface StreamedEvent {
+  readonly nonce: bigint
+  readonly request: { readonly event: EncodedEvent }
+}
+
+/** A message of `RecordActionEventStream`. On the wire, its request is a list of one event. */
+export const streamedEventFromBinary = (bytes: Uint8Array): RecordActionEventStreamRequest | StreamedEvent => {
+  const schema = RecordActionEventStreamRequestSchema
+  const { message, value } = around(schema, schema.field.request, bytes)
+  const [event, another] = (value && encodedEvents(value)) ?? []
+  return event && !another ? { nonce: message.nonce, request: { event } } : fromBinary(schema, bytes)
 }
