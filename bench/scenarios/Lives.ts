@@ -8,8 +8,8 @@ import { line, rpcPath } from "../../src/layers/rpc/Wire.js"
 import * as Recorder from "../../test/support/Recorder.js"
 import { temporaryDirectory } from "../../test/support/servers/Process.js"
 import * as Proxy from "../../test/support/servers/Proxy.js"
-import { idleServer } from "../load/Limits.js"
-import { call, latencies, post } from "../load/Unary.js"
+import { bareDatabase, idleServer, statementServer } from "../load/Limits.js"
+import { call, latencies, pathOf, post } from "../load/Unary.js"
 import {
   both,
   countRows,
@@ -107,6 +107,13 @@ const unary = (
     })
 })
 
+const plainWrites = {
+  [pathOf(recordAction)]: `insert into actions (project, domain, run_name, name, action_spec)
+    values ('p', 'd', 'r', $1::int::text, convert_to(repeat('x', 900), 'UTF8'))`,
+  [pathOf(updateActionStatus)]: `update actions set phase = phase + 1, updated_at = now()
+    where (project, domain, run_name, name) = ('p', 'd', 'r', ($1::int / 3)::text)`
+}
+
 const oneCaller: Scenario = {
   name: "one-caller",
   prepare: (lab) =>
@@ -149,7 +156,10 @@ const oneCaller: Scenario = {
             return yield* Effect.as(expectFinished(database, calls.length / 4), figures)
           })
         ),
-        limit: Effect.flatMap(idleServer, ({ url }) => time(url))
+        limit: bareDatabase(lab).pipe(
+          Effect.flatMap((database) => statementServer(database, plainWrites)),
+          Effect.flatMap(({ url }) => time(url))
+        )
       }
     })
 }

@@ -12,6 +12,7 @@ import { InternalRunService } from "../../src/domain/idl/flyteidl2/workflow/inte
 import { RunService } from "../../src/domain/idl/flyteidl2/workflow/run_service_pb.js"
 import { timestampOf } from "../../src/domain/Time.js"
 import { query } from "../../test/support/servers/Postgres.js"
+import { bareDatabase, statementServer } from "../load/Limits.js"
 import { envelope } from "../load/Streams.js"
 import { call, caller, latencies, pathOf, post } from "../load/Unary.js"
 import { largeRun, load } from "../reads/Dataset.js"
@@ -41,6 +42,13 @@ const ask = (url: string, request: Buffer) =>
 function* repeated(request: Buffer, millis: number) {
   for (let count = 0, end = performance.now() + millis; count < 5 || performance.now() < end; count++) yield request
 }
+
+/** The median over half a second, after a second to warm up. */
+const time = (url: string, request: Buffer) =>
+  Effect.tryPromise(async () => {
+    await latencies(url, repeated(request, 1_000))
+    return quantile(await latencies(url, repeated(request, 500)), 0.5)
+  })
 
 /** The two replies have the same fields: a list, and then a token. */
 const pageOf = (url: string, request: Buffer) =>
@@ -118,14 +126,25 @@ const prepareService = (lab: Lab, subject: "recorder" | "flyte") =>
       yield* expectCount(`right replies to ${name}`, Number((yield* ask(url, request)).includes(holds)), 1)
     }
 
-    /** The median over half a second, after a second to warm up. */
-    const time = (request: Buffer) =>
-      Effect.tryPromise(async () => {
-        await latencies(url, repeated(request, 1_000))
-        return quantile(await latencies(url, repeated(request, 500)), 0.5)
-      })
     return Effect.forEach([...lists, ...gets], ({ request, ...figure }) =>
-      Effect.map(time(request), (value) => ({ ...figure, unit: "ms", value }))
+      Effect.map(time(url, request), (value) => ({ ...figure, unit: "ms", value }))
+    )
+  })
+
+/** The gets by key, from a server that only selects a row. */
+const prepareLimit = (lab: Lab) =>
+  Effect.gen(function* () {
+    const database = yield* bareDatabase(lab)
+    yield* query(database, "insert into actions (project, domain, run_name, name) values ('p', 'd', 'r', 'a0')")
+    const select = `select phase, detailed_info, $1::int from actions
+      where (project, domain, run_name, name) = ('p', 'd', 'r', 'a0')`
+    const { url } = yield* statementServer(database, { [pathOf(getActionDetails)]: select })
+    return Effect.map(time(url, call(getActionDetails, {})), (value) =>
+      [getActionDetails, getRunDetails, getActionLogContext, getActionDataURIs].map(({ name }) => ({
+        name,
+        unit: "ms",
+        value
+      }))
     )
   })
 
@@ -135,7 +154,8 @@ export const reads: ReadonlyArray<Scenario> = [
     prepare: (lab) =>
       Effect.all({
         recorder: prepareService(lab, "recorder"),
-        flyte: lab.peer === undefined ? Effect.succeed(undefined) : prepareService(lab, "flyte")
+        flyte: lab.peer === undefined ? Effect.succeed(undefined) : prepareService(lab, "flyte"),
+        limit: prepareLimit(lab)
       })
   }
 ]
