@@ -150,7 +150,6 @@ describe("batches", () => {
 
   test("a listener hears each commit once: its own process's at once, and another's by NOTIFY", function* (url) {
     const database = Layer.succeedContext(yield* Layer.build(Pools.layer({ url: Redacted.make(url) })))
-    const [sibling, stranger] = [yield* open(url, database), yield* open(url)]
     const repository = Context.get(
       yield* Layer.build(Layer.provide(PostgresRepository.layer, database)),
       ActionRepository
@@ -159,6 +158,7 @@ describe("batches", () => {
     yield* repository.listen((id) => heard.push(id?.name))
     const hears = (...names) => eventually(Effect.try(() => expect(heard).toEqual(names)))
     yield* hears(undefined)
+    const [sibling, stranger] = [yield* open(url, database), yield* open(url)]
     yield* sibling.record(taskRecord(actionId("own")))
     expect(heard).toEqual([undefined, "own"])
     yield* stranger.record(taskRecord(actionId("foreign")))
