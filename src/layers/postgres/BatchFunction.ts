@@ -92,9 +92,10 @@ export const batchFunction = (options: {
   readonly declare: string
   readonly body: string
 }): BatchFunction => {
-  // A plan made while a table is still empty must stay good when it is large, hence no sequential scans.
+  // A plan made while a table is still empty must stay good when it is large, hence no scans and no sorts.
   const text = `(${options.parameters.join(", ")}) returns ${options.returns} language plpgsql
-    set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off set lock_timeout = '1s'
+    set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_sort = off set enable_incremental_sort = off
+    set jit = off set lock_timeout = '1s'
     as $function$
     declare ${options.declare}
     begin

@@ -20,18 +20,19 @@ export const keysTable = `unnest((select $1::text[]), (select $2::text[]), (sele
   with ordinality as k (project, domain, run_name, name, position)`
 
 /**
- * Always true, at no cost, but the planner must expect each row that it tests to be dear. Otherwise, where most runs are
- * small, it seeks in a narrower index and sorts the rest of the run: 13 ms for each key in a run of 20,000. No index
- * holds `attempts`, so none spares the planner the row. `enable_incremental_sort` cannot be set behind a pooler.
+ * Always true of a row of `actions`, at no cost, but the planner must expect each row that it tests to be dear. It then
+ * prefers the index that visits the fewest to one that is narrower, or in the table's order. No index holds `attempts`,
+ * so none spares it the row. Settings could not do this for a plain statement behind a pooler.
  */
-const seemsCostly = `case when attempts = attempts then true
+export const seemsCostly = `case when attempts = attempts then true
   else (select count(*) from generate_series(1, 100) n where n > attempts) >= 0 end`
 
 /**
  * Follows `join` or `left join`: the row of `actions`, as `a`, whose key is in `alias`.
  *
  * Written as an ordered seek because the primary key serves that best. For plain equality the planner also weighs
- * the indexes that start with the run, and with stale statistics it scans the whole run for each key.
+ * the indexes that start with the run, and with stale statistics it scans the whole run for each key. Where most
+ * runs are small it would do so for the seek too, were it not for `seemsCostly`.
  */
 export const rowByKey = (alias: string, columns = "*"): string => `lateral (
     select ${columns === "*" ? "*" : `${keyOf("actions")}, ${columns}`} from actions

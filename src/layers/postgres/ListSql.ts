@@ -3,6 +3,7 @@ import { isNullable, type ListPlan, type SortKey } from "../../domain/ListPlan.j
 import type { FilterFunction } from "../../domain/ListQuery.js"
 import type { Position } from "../../domain/PageToken.js"
 import { phaseNumber } from "../../domain/Phase.js"
+import { seemsCostly } from "./KeySql.js"
 import { columnsSql, timeSql } from "./RowSql.js"
 
 /** Adds a parameter and gives the SQL for it. Users' values reach a statement in no other way. */
@@ -74,12 +75,12 @@ const hasPausedAction = `exists (
   select from actions p
   where (p.project, p.domain, p.run_name) = (a.project, a.domain, a.run_name) and p.phase = ${phaseNumber("PAUSED")})`
 
-/** The phases that a run's actions are in, as `phases`, at one index probe each. */
+/** The phases that a run's actions are in, as `phases`, at one index probe each. `min` might read the whole run. */
 const phasesSql = (inRun: string) => `
   with recursive phases (phase) as (
-    select min(a.phase) from actions a where ${inRun}
+    (select a.phase from actions a where ${inRun} order by a.phase limit 1)
     union all
-    select (select min(a.phase) from actions a where ${inRun} and a.phase > phases.phase)
+    select (select a.phase from actions a where ${inRun} and a.phase > phases.phase order by a.phase limit 1)
     from phases where phases.phase is not null)`
 
 /** The statement for a plan's rows. */
@@ -95,11 +96,14 @@ export const listSql = (
       : `${parameter}::${{ text: "text", integer: "int8", bytes: "bytea" }[type]}`
   }
   const conditions = plan.conditions.map((condition) => conditionSql(condition, bind))
+  const isByTime = plan.order[0]?.column === "created_at"
   // A run's one index has the phase before the time, so its order by time is a merge of a page from each phase.
-  const mergesPhases = hasPhaseIndex && typeof plan.of !== "string" && plan.order[0]?.column === "created_at"
+  const mergesPhases = hasPhaseIndex && typeof plan.of !== "string" && isByTime
   const where = [
     plan.of === "runs" ? "a.parent_action_name is null" : "true",
     ...conditions,
+    // Flyte's index on the time alone holds every child of every run.
+    ...(isByTime ? [seemsCostly] : []),
     ...(plan.pausedOnly ? [hasPausedAction] : []),
     ...(mergesPhases ? ["a.phase = phases.phase"] : [])
   ]

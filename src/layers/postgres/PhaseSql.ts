@@ -3,9 +3,12 @@ import { advances, type Phase, phaseNumber, phases, presumedPrefix, type State }
 
 const numbers = (values: ReadonlyArray<number>): string => `'{${values.join(",")}}'::integer[]`
 
+/** The phases that pass the test, as an array. */
+export const phasesThat = (test: (phase: Phase) => boolean): string => numbers(phases.filter(test).map(phaseNumber))
+
 /** Whether the phase in `column` passes the test. */
 export const phaseIs = (column: string, test: (phase: Phase) => boolean): string =>
-  `${column} = any(${numbers(phases.filter(test).map(phaseNumber))})`
+  `${column} = any(${phasesThat(test)})`
 
 /** Whether the row or report in `alias` is a presumed end. */
 export const isPresumedSql = (alias: string): string =>

@@ -4,7 +4,7 @@ import { Data, Effect, Schema, Stream } from "effect"
 import { rootName, type RunId, runKey } from "../../domain/ActionId.js"
 import { isTerminal } from "../../domain/Phase.js"
 import { keyOf } from "./KeySql.js"
-import { phaseIs } from "./PhaseSql.js"
+import { phaseIs, phasesThat } from "./PhaseSql.js"
 import { after, batchRows, pages, transaction } from "./PruneSql.js"
 import { selectRows } from "./SelectRows.js"
 
@@ -34,6 +34,14 @@ const isExpiredRun = (cutoff: number) => `(bool_and(${hasExpired(cutoff)}) and b
 const runsTable = "unnest($1::text[], $2::text[], $3::text[]) as r (p, d, n)"
 const inRuns = `(${runColumns}) = (r.p, r.d, r.n)`
 const inRun = `(${runColumns}) = ($1, $2, $3)`
+
+// As a join, this might compare every note of a source with every run.
+const deleteOrigins = `delete from flyte_recorder_origins where ctid = any(array(
+  select note.ctid from unnest($4::text[]) as s (id), ${runsTable},
+    lateral (select ctid from flyte_recorder_origins where source = s.id and ${inRuns} offset 0) note))`
+
+/** Only the primary key gives a run's rows in this order. Flyte's indexes would have each batch read the whole run. */
+const byKey = `order by ${keyOf("actions")}`
 
 /** The expired runs, a page at a time, from one walk along the primary key. */
 export const findExpired = (sql: SqlClient, cutoff: number): Stream.Stream<ReadonlyArray<ExpiredRun>, SqlError> => {
@@ -88,9 +96,9 @@ export const makeDeleter = Effect.fnUntraced(function* (sql: SqlClient, cutoff: 
       parameters
     ).pipe(Effect.map(([row]) => row?.[0] ?? 0))
 
-  const deleteActions = (from: string) =>
+  const deleteActions = (from: string, order = "") =>
     `delete from actions where ctid = any(array(
-      select actions.ctid from ${from} and ${hasExpired(cutoff)} for update of actions skip locked))`
+      select actions.ctid from ${from} and ${hasExpired(cutoff)} ${order} for update of actions skip locked))`
 
   /** One transaction, whose last statement proves that no row of these runs is left. */
   const deleteWhole = (runs: ReadonlyArray<RunId>): Stream.Stream<Step, SqlError> => {
@@ -99,10 +107,7 @@ export const makeDeleter = Effect.fnUntraced(function* (sql: SqlClient, cutoff: 
     const step = Effect.gen(function* () {
       const actions = yield* count(deleteActions(`${runsTable}, actions where ${inRuns}`), keys)
       const events = yield* count(`delete from action_events using ${runsTable} where ${inRuns}`, keys)
-      yield* sql.unsafe(`delete from flyte_recorder_origins using ${runsTable} where source = any($4) and ${inRuns}`, [
-        ...keys,
-        sources
-      ])
+      yield* sql.unsafe(deleteOrigins, [...keys, sources])
       const remaining = `select * from ${runsTable} where exists (select from actions where ${inRuns})`
       const left = yield* selectRows(sql, Schema.Tuple(...RunRow), remaining, keys)
       if (left.length === 0) return { runs: runs.length, actions, events }
@@ -125,20 +130,23 @@ export const makeDeleter = Effect.fnUntraced(function* (sql: SqlClient, cutoff: 
         ([row]) => (row?.[0] === true ? Effect.void : changed)
       )
     const checkAll = check(`select ${isExpiredRun(cutoff)} from actions where ${inRun}`)
-    // Between batches only what an index on the phase can tell.
+    // Between batches only what an index on the phase can tell, at one probe for each phase. The order asks for it.
     const checkNoneLive = check(
-      `not exists (select from actions where ${inRun} and ${phaseIs("phase", (phase) => !isTerminal(phase))})`
+      `not exists (select from unnest(${phasesThat((phase) => !isTerminal(phase))}) as live (number),
+        lateral (select from actions where ${inRun} and phase between live.number and live.number
+          order by phase limit 1) a)`
     )
 
     const children = pages((last: string | undefined) =>
       Effect.gen(function* () {
         yield* last === undefined ? checkAll : checkNoneLive
         const next = `select name from actions where ${inRun} and name > $4 and name <> '${rootName}'
-          order by ${keyOf("actions")} limit ${batchRows}`
+          ${byKey} limit ${batchRows}`
         const names = (yield* selectRows(sql, Schema.Tuple(Schema.String), next, [...key, last ?? ""])).flat()
         const range = [...key, last ?? "", names.at(-1) ?? ""]
         const inRange = `${inRun} and name > $4 and name <= $5 and name <> '${rootName}'`
-        if ((yield* count(deleteActions(`actions where ${inRange}`), range)) !== names.length) return yield* changed
+        if ((yield* count(deleteActions(`actions where ${inRange}`, byKey), range)) !== names.length)
+          return yield* changed
         yield* sql.unsafe(`delete from flyte_recorder_origins where source = any($6) and ${inRange}`, [
           ...range,
           sources

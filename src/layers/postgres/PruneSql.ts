@@ -8,7 +8,9 @@ import { inTransaction } from "./Transaction.js"
 export const batchRows = 1_000
 
 // Only index seeks, whatever the statistics say: a scan per batch would make the whole quadratic.
-const plans = ["seqscan", "bitmapscan", "hashjoin", "mergejoin", "hashagg"].map((plan) => `enable_${plan} = off`)
+const plans = ["seqscan", "bitmapscan", "hashjoin", "mergejoin", "hashagg", "sort", "incremental_sort"].map(
+  (plan) => `enable_${plan} = off`
+)
 const settings = [
   "transaction isolation level read committed",
   ...[...plans, "jit = off", "idle_in_transaction_session_timeout = '10s'"].map((setting) => `local ${setting}`)
