@@ -52,7 +52,7 @@ const withService = (url, use) =>
     )
   )
 
-/** A session's counts are complete once it has ended. */
+/** From Postgres 15 on, a session's counts are complete once it has ended. */
 const rowsVisitedSoFar = (url, table) =>
   Effect.gen(function* () {
     const others = "select from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()"
